@@ -1,0 +1,103 @@
+"""The columns that say which model and slice a row belongs to.
+
+Inside the package they are `model` and `slicing`, both indexes, then `by_0`, `by_1` and so on,
+null where the slicing does not use them. Slicing 0 is the overall slice.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from evalspark.spec.info import ReportInfo, slicing_name
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Translates the inner key columns to the ones that start every report table."""
+
+    info: ReportInfo
+    by_types: tuple[pa.DataType, ...]
+
+    @property
+    def schema(self) -> pa.Schema:
+        by = [(f"by_{i}", kind) for i, kind in enumerate(self.by_types)]
+        return pa.schema([("model", pa.int32()), ("slicing", pa.int32()), *by])
+
+    @property
+    def names(self) -> list[str]:
+        return self.schema.names
+
+    @property
+    def slicing_names(self) -> list[str]:
+        return [slicing_name(columns) for columns in ((), *self.info.slicings)]
+
+    def inner(self, columns: pa.Schema) -> pa.Schema:
+        return pa.schema([*self.schema, *columns])
+
+    def public(self, columns: pa.Schema) -> pa.Schema:
+        by = zip(self.info.by_columns.values(), self.by_types, strict=True)
+        return pa.schema([("model", pa.string()), ("slice", pa.string()), *by, *columns])
+
+    def publish(self, table: pa.Table) -> pa.Table:
+        """The same rows with the public key columns in place of the inner ones."""
+        width = len(self.names)
+        models = pa.array(self.info.models, pa.string()).take(table["model"])
+        slices = pa.array(self.slicing_names, pa.string()).take(table["slicing"])
+        schema = self.public(pa.schema(list(table.schema)[width:]))
+        return pa.table([models, slices, *table.columns[2:]], schema=schema)
+
+
+def keyed(keys: pa.Table, owner: Any, columns: pa.Schema, values: Mapping[str, Any]) -> pa.Table:
+    """A table whose row i starts with row `owner[i]` of `keys`. NaN becomes null."""
+    arrays = [
+        values[field.name]
+        if isinstance(values[field.name], pa.Array | pa.ChunkedArray)
+        else pa.array(values[field.name], field.type, from_pandas=True)
+        for field in columns
+    ]
+    return pa.table(
+        [*keys.take(owner).columns, *arrays], schema=pa.schema([*keys.schema, *columns])
+    )
+
+
+def group_numbers(keys: pa.Table) -> np.ndarray:
+    """Number the distinct rows from 0. Null equals null, and NaN equals NaN."""
+    numbers = np.zeros(keys.num_rows, np.int64)
+    for column in keys.columns:
+        encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+        if len(encoded.dictionary) > 1:
+            paired = numbers * len(encoded.dictionary) + encoded.indices.to_numpy()
+            numbers = pa.array(paired).dictionary_encode().indices.to_numpy().astype(np.int64)
+    return numbers
+
+
+def split_slices(table: pa.Table, names: list[str]) -> tuple[pa.Table, np.ndarray]:
+    """The distinct keys, and for each row of the table the position of its key among them."""
+    numbers = group_numbers(table.select(names))
+    first = np.zeros(numbers.max(initial=-1) + 1, np.int64)
+    first[numbers] = np.arange(len(numbers))
+    return table.select(names).take(first), numbers
+
+
+def whole_slices(
+    batches: Iterable[pa.RecordBatch], names: list[str], rows: int
+) -> Iterator[pa.Table]:
+    """Regroup batches that are sorted by key into tables of about `rows`, splitting no slice."""
+    waiting: list[pa.RecordBatch] = []
+    size, enough = 0, rows
+    for batch in batches:
+        waiting.append(batch)
+        size += batch.num_rows
+        if size >= enough:
+            table = pa.Table.from_batches(waiting)
+            numbers = group_numbers(table.select(names))
+            last = int(np.argmax(numbers == numbers[-1]))
+            if last:
+                yield table.slice(0, last)
+            waiting, size = table.slice(last).to_batches(), size - last
+            enough = max(rows, 2 * size)
+    if size:
+        yield pa.Table.from_batches(waiting)

@@ -1,0 +1,1 @@
+"""Splits, cross-validation, least squares and feature selection."""

@@ -1,0 +1,1 @@
+"""The report object, its checks and its history."""

@@ -1,0 +1,68 @@
+"""Turn `model=` and `where=` into a filter on a report's tables."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from evalspark.spec.errors import InputError, listing, unknown
+from evalspark.spec.info import OVERALL, ReportInfo, slicing_name
+
+
+def pick_model(info: ReportInfo, model: str | None) -> str:
+    if model is None and len(info.models) > 1:
+        raise InputError(
+            f"This report has several models. Pass model=, one of {listing(info.models)}."
+        )
+    if model is None:
+        return info.models[0]
+    found = _spelled(model, info.models)
+    if found not in info.models:
+        raise unknown("model", model, info.models)
+    return found
+
+
+def slice_filter(
+    info: ReportInfo, schema: pa.Schema, where: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """The column values that pick one slice, for `Table.where`."""
+    if not where:
+        return {"slice": OVERALL}
+    if not isinstance(where, Mapping):
+        raise InputError(f"where must be a dict such as {{'region': 'north'}}, not {where!r}.")
+    values = {_spelled(name, tuple(info.by_columns)): value for name, value in where.items()}
+    slicing = next((columns for columns in info.slicings if set(columns) == set(values)), None)
+    if slicing is None:
+        raise InputError(
+            f"No slicing has exactly the columns {listing(where)}. "
+            f"Available: {listing(list(columns) for columns in info.slicings)}. "
+            "Evaluate again with these columns in by=."
+        )
+    equal: dict[str, Any] = {"slice": slicing_name(slicing)}
+    for name, value in values.items():
+        column = info.by_columns[name]
+        equal[column] = _typed(name, value, schema.field(column).type)
+    return equal
+
+
+def _spelled(name: str, names: tuple[str, ...]) -> str:
+    """The report's spelling of a name given in any letter case."""
+    alike = [known for known in names if known.lower() == str(name).lower()]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _typed(name: str, value: Any, kind: pa.DataType) -> Any:
+    """The value in the column's type, so that "2026-12-25" finds a date."""
+    if value is None:
+        return None
+    try:
+        if pa.types.is_decimal(kind):
+            return pa.scalar(Decimal(str(value)), kind).as_py()
+        if pa.types.is_timestamp(kind) and kind.tz and getattr(value, "tzinfo", 0) is None:
+            value = value.astimezone()  # PySpark hands out timestamps in local time
+        return pa.scalar(value).cast(kind).as_py()
+    except (pa.ArrowException, ArithmeticError) as error:
+        raise InputError(
+            f"The slice column {name!r} holds {kind}, which {value!r} is not."
+        ) from error

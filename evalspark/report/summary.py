@@ -1,0 +1,87 @@
+"""The `metrics` table in the shapes that people and other tools want."""
+
+import math
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from evalspark.core.keys import group_numbers
+from evalspark.report.lookup import slice_filter
+from evalspark.spec.errors import InputError, listing
+from evalspark.spec.info import OVERALL, slicing_name
+from evalspark.spec.metrics import declared
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evalspark.report.report import Report, Where
+
+SUMMARY_ROWS = 50_000
+_MOST_METRICS = 100
+
+
+def slice_values(report: "Report", model: str, where: "Where | None") -> dict[str, float | None]:
+    table = report._tables["metrics"]
+    equal = slice_filter(report._info, table.schema, where)
+    rows = table.where({"model": model, **equal}).collect(10 * _MOST_METRICS)
+    if not rows.num_rows:
+        columns = [name for name in equal if name != "slice"]
+        others = table.where({"model": model, "slice": equal["slice"], "metric": "rows"})
+        seen = [tuple(row.values()) for row in others.collect(20).select(columns).to_pylist()]
+        raise InputError(
+            f"There is no slice {dict(where or {})!r}. "
+            f"Among the slices: {listing(row[0] if len(row) == 1 else row for row in seen)}."
+        )
+    return dict(zip(rows["metric"].to_pylist(), rows["value"].to_pylist(), strict=True))
+
+
+def flat(report: "Report", where: "Where | None") -> dict[str, float]:
+    result = {}
+    names = [re.sub(r"[^\w\-. ]", "_", model) for model in report.models]  # as MLflow allows
+    for index, (model, name) in enumerate(zip(report.models, names, strict=True)):
+        unique = name if names.count(name) == 1 else f"{name}_{index}"
+        prefix = f"{unique}." if len(names) > 1 else ""
+        for metric, value in slice_values(report, model, where).items():
+            if value is not None and math.isfinite(value):
+                result[prefix + metric] = value
+    return result
+
+
+def wide(report: "Report") -> "pd.DataFrame":
+    import pandas as pd
+
+    info, table = report._info, report._tables["metrics"]
+    count = table.where({"metric": "rows"}).count()
+    if count > SUMMARY_ROWS:
+        raise InputError(
+            f"summary() holds at most {SUMMARY_ROWS:,} rows, but this report has {count:,} "
+            "pairs of model and slice. Filter or pivot report.metrics in Spark instead."
+        )
+    rows = table.collect(SUMMARY_ROWS * _MOST_METRICS)
+    by = list(info.by_columns.values())
+    keys = rows.select(["model", "slice", *by])
+    _, first, row_of = np.unique(group_numbers(keys), return_index=True, return_inverse=True)
+    metrics = rows["metric"].combine_chunks().dictionary_encode()
+    found = metrics.dictionary.to_pylist()
+    values = np.full((len(first), len(found)), np.nan)
+    values[row_of, metrics.indices.to_numpy()] = rows["value"].to_numpy()
+    names = [*(name for name in declared(info.task) if name in found), *found]
+
+    keys = keys.take(first)
+    slicings = [OVERALL, *map(slicing_name, info.slicings)]
+    ranks = {
+        "model": [info.models.index(model) for model in keys["model"].to_pylist()],
+        "slice": [slicings.index(name) for name in keys["slice"].to_pylist()],
+    }
+    sortable = pa.table([*ranks.values(), *keys.columns[2:]], [str(i) for i in range(len(by) + 2)])
+    order = pa.compute.sort_indices(sortable, [(n, "ascending") for n in sortable.column_names])
+    order = order.to_numpy()
+    # Objects, because pandas would turn whole numbers beside a null into floats.
+    data: dict[str, Any] = {
+        name: pd.Series(keys[name].take(order).to_pylist(), dtype=object)
+        for name in keys.column_names
+    }
+    data.update({name: values[order, found.index(name)] for name in dict.fromkeys(names)})
+    return pd.DataFrame(data)

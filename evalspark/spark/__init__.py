@@ -1,0 +1,1 @@
+"""Rows to buckets, and the transfers between Spark and Arrow. DataFrame API only."""

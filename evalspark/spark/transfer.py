@@ -1,0 +1,62 @@
+"""Move tables between Spark and the driver as Arrow, which keeps every type and every null."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.types import StructType
+
+_ROWS_PER_CHUNK = 100_000
+
+
+def spark_schema(schema: pa.Schema) -> StructType:
+    return from_arrow_schema(schema, prefer_timestamp_ntz=True)
+
+
+def arrow_schema(frame: DataFrame) -> pa.Schema:
+    return pa.schema([(field.name, field.type) for field in to_arrow_schema(frame.schema)])
+
+
+def collect(frame: DataFrame) -> pa.Table:
+    """The whole frame, which the caller knows to be small."""
+    schema = arrow_schema(frame)
+    source: Any = frame
+    # Spark 3.5 has no public way to Arrow that leaves the session's settings alone.
+    if hasattr(type(frame), "toArrow"):
+        table = source.toArrow()
+    elif hasattr(type(frame), "_collect_as_arrow"):
+        batches = source._collect_as_arrow()
+        table = pa.Table.from_batches(batches) if batches else schema.empty_table()
+    else:
+        table = source._to_table()[0]
+    return table.rename_columns(schema.names).cast(schema)
+
+
+def distribute(spark: SparkSession, table: pa.Table) -> DataFrame:
+    """A DataFrame with the table's rows, in order."""
+    if table.num_rows and hasattr(DataFrame, "toArrow"):
+        return spark.createDataFrame(table.combine_chunks(), spark_schema(table.schema))
+    starts = range(0, table.num_rows, _ROWS_PER_CHUNK)
+    chunks = [(bytearray(pack(table.slice(start, _ROWS_PER_CHUNK))),) for start in starts]
+    return unpack(spark.createDataFrame(chunks, "data binary"), table.schema)
+
+
+def pack(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
+def unpack(packed: DataFrame, schema: pa.Schema) -> DataFrame:
+    """The rows inside a frame whose one column holds results of `pack`."""
+
+    def batches(chunks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for chunk in chunks:
+            for data in chunk.column(0):
+                yield from pa.ipc.open_stream(data.as_buffer()).read_all().to_batches(20_000)
+
+    return packed.mapInArrow(batches, spark_schema(schema))

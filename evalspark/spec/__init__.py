@@ -1,0 +1,1 @@
+"""Settings, declarations and errors. Imports nothing from the rest of the package."""

@@ -1,0 +1,28 @@
+"""The error and the warning that users see, and the wording they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The data or an argument cannot be evaluated. The message gives the cause and the fix."""
+
+
+class EvaluationWarning(UserWarning):
+    """The report was made, but something in it deserves a second look."""
+
+
+def listing(values: Iterable[object], most: int = 30) -> str:
+    """Quote values for a message, cutting a long list short."""
+    items = [repr(value) for value in values]
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest if items else "none"
+
+
+def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:
+    """The error for a name that is not among the choices, suggesting the nearest."""
+    options = list(choices)
+    by_text = {str(option).lower(): option for option in options}
+    nearest = get_close_matches(str(name).lower(), by_text, n=1)
+    hint = f" Did you mean {by_text[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"There is no {kind} {name!r}.{hint} Available: {listing(options)}.")

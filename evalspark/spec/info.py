@@ -1,0 +1,45 @@
+"""What a report knows about itself, apart from its tables."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+OVERALL = "overall"
+
+
+@dataclass(frozen=True)
+class ReportInfo:
+    """Everything here is plain JSON data, and is stored in the manifest.
+
+    task: the kind of report, such as "binary".
+    models: the values of the `model` column, in the caller's order.
+    slicings: the input columns of each slicing. The overall slice is not listed.
+    by_columns: each slice column's name in the input, mapped to its name in the tables.
+    settings: the arguments of the evaluation, with defaults filled in.
+    warnings: the text of each `EvaluationWarning` that the evaluation gave.
+    """
+
+    task: str
+    models: tuple[str, ...]
+    slicings: tuple[tuple[str, ...], ...] = ()
+    by_columns: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "ReportInfo":
+        return cls(
+            task=data["task"],
+            models=tuple(data["models"]),
+            slicings=tuple(tuple(slicing) for slicing in data["slicings"]),
+            by_columns=dict(data["by_columns"]),
+            settings=dict(data["settings"]),
+            warnings=tuple(data["warnings"]),
+        )
+
+
+def slicing_name(columns: tuple[str, ...]) -> str:
+    """The value of the `slice` column."""
+    return ",".join(columns) or OVERALL

@@ -1,0 +1,1 @@
+"""Input sources, and reports on disk or in a catalog."""
