@@ -1,0 +1,82 @@
+"""A binary report's thresholds as rules that a reader can apply."""
+
+from dataclasses import dataclass
+
+from evalspark.render import formats as f
+from evalspark.render.data import Row, View
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A campaign is described in a marketer's words, anything else in neutral ones."""
+
+    positives: str = "positives"
+    rate: str = "Positive rate"
+    act: str = "select"
+    acted: str = "selected"
+
+
+def terms(view: View) -> Terms:
+    if "per_response" in (view.settings.get("profit") or {}):
+        return Terms("respondents", "Response rate", "contact", "contacted")
+    return Terms()
+
+
+def is_lower(view: View) -> bool:
+    return (view.settings.get("direction") or {}).get(view.model) == "lower"
+
+
+def rule(view: View, threshold: float | None) -> str:
+    """Such as "score >= 0.31". The null threshold selects nobody."""
+    if threshold is None:
+        return "nobody"
+    sign = -1 if is_lower(view) else 1
+    found = (row["threshold"] for row in view.rows("thresholds")[1:])
+    beyond = next((other for other in found if sign * other < sign * threshold), None)
+    return rule_before(view, threshold, beyond)
+
+
+def rule_before(view: View, threshold: float | None, beyond: float | None) -> str:
+    """The rule for a threshold, given the next one in the table."""
+    if threshold is None:
+        return "nobody"
+    lower = is_lower(view)
+    return f"score {'<=' if lower else '>='} {f.cut_off(threshold, lower, beyond)}"
+
+
+def points(view: View) -> list[Row]:
+    """The `thresholds` table, with the `profit` table's columns if there is one."""
+    profits = {row["threshold"]: row for row in view.rows("profit")}
+    return [{**profits.get(row["threshold"], {}), **row} for row in view.rows("thresholds")]
+
+
+def named_points(view: View) -> dict[str, int]:
+    """The row numbers, in `points`, of the cut-offs that have a name."""
+    rows = view.rows("thresholds")
+    position = {row["threshold"]: index for index, row in enumerate(rows)}
+    optima = {
+        "Highest profit": ("max_profit", "max_profit_threshold"),
+        "Best F1": ("best_f1", "best_f1_threshold"),
+        "Best accuracy": ("best_accuracy", "best_accuracy_threshold"),
+        "Widest KS gap": ("ks", "ks_threshold"),
+    }
+    named = {
+        name: position[view.value(threshold)]
+        for name, (metric, threshold) in optima.items()
+        if view.value(metric) is not None and view.value(threshold) in position
+    }
+    tp, fp = view.value("tp"), view.value("fp")
+    if rows and tp is not None and fp is not None:
+        # By its counts, because the stated threshold need not be a score that occurs.
+        gaps = [abs(row["tp"] - tp) + abs(row["fp"] - fp) for row in rows]
+        named["Stated threshold"] = position.get(view.value("threshold"), gaps.index(min(gaps)))
+    return named
+
+
+def broken_limit(view: View, point: Row) -> str:
+    """Which limit of the profit settings this cut-off exceeds, if any."""
+    profit = view.settings.get("profit") or {}
+    for limit, column in (("capacity", "contacts"), ("budget", "cost")):
+        if profit.get(limit) is not None and (point.get(column) or 0) > profit[limit] * (1 + 1e-12):
+            return f"over the {limit} of {f.money(profit[limit])}"
+    return ""

@@ -1,0 +1,148 @@
+"""Numbers and users' text as people read them. Plain ASCII, so that any log can hold it."""
+
+import math
+from collections.abc import Callable, Iterable
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from functools import wraps
+from typing import Any
+
+MISSING = "-"
+
+Format = Callable[[float | None], str]
+
+
+def _finite(write: Callable[[float], str]) -> Format:
+    """Extend a format to null, NaN and the infinities."""
+
+    @wraps(write)
+    def extended(value: float | None) -> str:
+        if value is None or math.isnan(value):
+            return MISSING
+        return write(value + 0.0) if math.isfinite(value) else str(float(value))
+
+    return extended
+
+
+@_finite
+def amount(value: float) -> str:
+    """Any size, to four significant digits or to the unit."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+@_finite
+def count(value: float) -> str:
+    """A count, which weights may have made fractional."""
+    return f"{value:,.1f}".removesuffix(".0") if 10 <= abs(value) < 1000 else amount(value)
+
+
+@_finite
+def money(value: float) -> str:
+    return f"{value:.2f}".removesuffix(".00") if 0.1 <= abs(value) < 1000 else amount(value)
+
+
+@_finite
+def ratio(value: float) -> str:
+    return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1000 else f"{value:.2g}"
+
+
+@_finite
+def times(value: float) -> str:
+    return f"{value:.2f}" if abs(value) < 1000 else amount(value)
+
+
+@_finite
+def signed(value: float) -> str:
+    return f"{value:+.4f}" if value == 0 or abs(value) >= 1e-4 else f"{value:+.1e}"
+
+
+@_finite
+def percent(value: float) -> str:
+    """One decimal, or as many as it takes not to pass for none or for all."""
+    gap = min(abs(value), abs(1 - value))
+    decimals = math.ceil(-math.log10(gap)) - 1 if 1e-12 < gap < 0.001 else 1
+    return f"{value:,.{decimals}%}" if abs(value) < 1e6 else f"{value * 100:.3g}%"
+
+
+@_finite
+def depth(value: float) -> str:
+    return f"{value * 100:.4g}%"
+
+
+@_finite
+def p_value(value: float) -> str:
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+@_finite
+def bound(value: float) -> str:
+    """An error bound, rounded up so that it still holds. An exact figure has none."""
+    rounded = Context(2, ROUND_CEILING).create_decimal(repr(value))
+    return f"+/-{float(rounded):.2g}" if value else ""
+
+
+def scores(values: Iterable[float | None]) -> Format:
+    """A format with enough digits to tell these values apart, however crowded they are."""
+    found = sorted({value for value in values if value is not None and math.isfinite(value)})
+    digits = next(d for d in range(4, 18) if len({f"{v:.{d}g}" for v in found}) == len(found))
+    return _finite(lambda value: _significant(value, digits))
+
+
+def _significant(value: float, digits: int) -> str:
+    text = f"{value:,.{digits}g}"
+    return f"{value:,.0f}" if "e+" in text and abs(value) < 1e15 else text
+
+
+def cut_off(value: float, lower: bool, beyond: float | None = None) -> str:
+    """A short threshold that still takes in the score `value`, and not the next one, `beyond`."""
+    if math.isfinite(value):
+        for digits in range(6, 17):
+            context = Context(digits, ROUND_CEILING if lower else ROUND_FLOOR)
+            short = float(context.create_decimal(Decimal(repr(value))))
+            if beyond is None or (short < beyond if lower else short > beyond):
+                value = short if math.isfinite(short) else value
+                break
+    return repr(value + 0.0).removesuffix(".0")
+
+
+def span(lower: float | None, upper: float | None, write: Format) -> str:
+    """A band of values, either end of which may be open."""
+    open_below = lower is None or lower == -math.inf
+    open_above = upper is None or upper == math.inf
+    if open_below:
+        return "any" if open_above else f"below {write(upper)}"
+    return f"above {write(lower)}" if open_above else f"{write(lower)} to {write(upper)}"
+
+
+def plural(number: float, noun: str, several: str = "") -> str:
+    return f"{count(number)} {noun if number == 1 else several or noun + 's'}"
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a value cannot break a line or steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shorten(text: str, most: int) -> str:
+    """Cut from the middle, because long names often differ only at their end."""
+    if len(text) <= most:
+        return text
+    tail = (most - 3) // 2
+    return f"{text[: most - 3 - tail]}...{text[len(text) - tail :]}"
+
+
+def value_text(value: Any) -> str:
+    """A slice value or a class. Null, the text "null" and blank text all look different."""
+    if value is None:
+        return "(null)"
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    quoted = text != text.strip() or text in ("", "(null)")
+    return printable(f'"{text}"' if quoted else text)
+
+
+def listed(items: list[str], most: int = 6) -> str:
+    """The items as a sentence lists them, cut short when there are many."""
+    if len(items) > most:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

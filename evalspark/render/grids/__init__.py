@@ -1,0 +1,1 @@
+"""Tables of formatted cells, which the terminal and the page both show."""

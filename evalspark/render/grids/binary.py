@@ -1,0 +1,107 @@
+"""The grids of binary and stability reports."""
+
+from collections.abc import Sequence
+
+from evalspark.render import cutoffs
+from evalspark.render import formats as f
+from evalspark.render.data import Row, View
+from evalspark.render.grids.grid import Column, Grid, grid_of, name, plain
+
+
+def groups(view: View) -> Grid | None:
+    """The decile table, or its like for other groups."""
+    rows, terms = view.rows("lift"), cutoffs.terms(view)
+    edge = "max_score" if cutoffs.is_lower(view) else "min_score"
+    columns: list[Column] = [
+        ("Top", "depth", f.depth),
+        (edge.replace("_", " ").capitalize(), edge, f.scores(row[edge] for row in rows)),
+        ("Count", "count", f.count),
+        (terms.positives.capitalize(), "positives", f.count),
+        ("Rate", "response_rate", f.percent),
+        ("Lift", "lift", f.times),
+        ("Cum. found", "cumulative_response", f.percent),
+        ("Cum. lift", "cumulative_lift", f.times),
+        ("KS", "ks", f.ratio),
+        ("Bound", "error_bound", lambda value: f.bound(value or 0)),
+    ]
+    deciles = len(rows) == 10 and not view.settings.get("depths")
+    return grid_of("Deciles" if deciles else "Groups by score", rows, columns)
+
+
+def best_cut_offs(view: View) -> Grid | None:
+    points = cutoffs.points(view)
+    rows = []
+    for title, index in cutoffs.named_points(view).items():
+        stated = title == "Stated threshold"
+        threshold = view.value("threshold") if stated else points[index]["threshold"]
+        rows.append({**points[index], "title": title, "rule": cutoffs.rule(view, threshold)})
+    columns: list[Column] = [
+        ("Cut-off", "title", plain),
+        ("Rule", "rule", plain),
+        (cutoffs.terms(view).acted.capitalize(), "depth", f.percent),
+        ("Precision", "precision", f.percent),
+        ("Recall", "recall", f.percent),
+        ("Accuracy", "accuracy", f.percent),
+        ("Profit", "profit", f.money),
+    ]
+    note = "The best cut-offs were chosen on these same rows, so expect a little less on new ones."
+    return grid_of("Cut-offs", rows, columns, note)
+
+
+def with_band(rows: Sequence[Row]) -> list[Row]:
+    write = f.scores(row[end] for row in rows for end in ("lower", "upper"))
+    return [{**row, "band": f.span(row["lower"], row["upper"], write)} for row in rows]
+
+
+def bands(view: View) -> Grid | None:
+    terms = cutoffs.terms(view)
+    columns: list[Column] = [
+        ("Score", "band", plain),
+        ("Count", "count", f.count),
+        ("Share", "share", f.percent),
+        (terms.positives.capitalize(), "positives", f.count),
+        ("Rate", "response_rate", f.percent),
+        ("Mean score", "mean_score", f.scores(view.column("bands", "mean_score"))),
+    ]
+    return grid_of("Score bands", with_band(view.rows("bands")), columns)
+
+
+def comparison(view: View) -> Grid | None:
+    """Every model against the baseline, on this view's slice."""
+    rows = [row for peer in view.peers() for row in peer.rows("comparison")]
+    columns: list[Column] = [
+        ("Model", "model", name),
+        ("AUC difference", "auc_difference", f.signed),
+        ("95% low", "ci_low", f.signed),
+        ("95% high", "ci_high", f.signed),
+        ("p-value", "p_value", f.p_value),
+        ("Bound", "error_bound", lambda value: f.bound(value or 0)),
+        ("ROC curve", "roc_dominance", plain),
+        ("Note", "note", plain),
+    ]
+    return grid_of(f"Against the baseline, {name(view.settings.get('baseline'))}", rows, columns)
+
+
+def cost_ranges(view: View) -> Grid | None:
+    rows = [row for peer in view.peers() for row in peer.rows("cost_ranges")]
+    rows.sort(key=lambda row: row["cost_ratio_low"])
+    spans = [
+        {**row, "range": f.span(row["cost_ratio_low"] or None, row["cost_ratio_high"], f.amount)}
+        for row in rows
+    ]
+    columns: list[Column] = [("Cost ratio", "range", plain), ("Cheapest model", "model", name)]
+    note = "The ratio is the cost of a false positive divided by that of a false negative."
+    return grid_of("Which model wins at which costs", spans, columns, note)
+
+
+def stability(view: View) -> Grid | None:
+    columns: list[Column] = [
+        ("Score", "band", plain),
+        ("Reference", "reference_count", f.count),
+        ("Now", "count", f.count),
+        ("Reference share", "reference_share", f.percent),
+        ("Share now", "share", f.percent),
+        ("Part of PSI", "psi", lambda value: f.MISSING if value is None else f"{value:.4f}"),
+        ("Note", "note", plain),
+    ]
+    return grid_of("Score bands", with_band(view.rows("stability")), columns)

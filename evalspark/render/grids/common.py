@@ -1,0 +1,136 @@
+"""The grids that every kind of report has."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from evalspark.render import formats as f
+from evalspark.render import words
+from evalspark.render.data import Slice, Source, View
+from evalspark.render.grids.grid import MOST_ROWS, Grid, grid_of, name, plain
+from evalspark.render.slices import slice_count, worst
+from evalspark.spec.metrics import declared
+
+if TYPE_CHECKING:
+    from evalspark.report.report import Report
+
+
+def main_metrics(views: Sequence[View], metrics: Sequence[str]) -> Grid:
+    """A row per metric and a column per model."""
+    shown = [m for m in metrics if any(view.value(m) is not None for view in views)]
+    rows = [[words.title(m), *(view[m].with_interval for view in views)] for m in shown]
+    notes = []
+    if any(view[m].interval for view in views for m in shown):
+        notes.append("In brackets: 95% intervals.")
+    bounds = {m: max(view[m].error_bound or 0 for view in views) for m in shown}
+    inexact = [f"{words.in_sentence(m)} {f.bound(most)}" for m, most in bounds.items() if most]
+    if inexact:
+        notes.append(f"Proven error bounds: {', '.join(inexact)}.")
+    header = ["Metric", *(view.name for view in views)]
+    return Grid("Main metrics", header, rows, " ".join(notes), tuple(range(len(header))))
+
+
+def all_metrics(view: View) -> Grid | None:
+    meanings = {key: metric.meaning for key, metric in declared(view.source.info.task).items()}
+    metrics = [m for m in dict.fromkeys([*meanings, *view.estimates]) if m in view.estimates]
+    rows = []
+    for estimate in (view[metric] for metric in metrics):
+        is_threshold = estimate.metric.endswith("threshold") and estimate.value is not None
+        unproven = estimate.value is not None and estimate.error_bound is None
+        rows.append(
+            {
+                "metric": estimate.metric,
+                "value": repr(estimate.value) if is_threshold else estimate.text,
+                "interval": estimate.interval,
+                "bound": "none proven" if unproven else f.bound(estimate.error_bound or 0),
+                "note": estimate.note or meanings.get(estimate.metric),
+            }
+        )
+    columns: list[Any] = [
+        ("Metric", "metric", plain),
+        ("Value", "value", str),
+        ("95% interval", "interval", str),
+        ("Error bound", "bound", str),
+        ("Meaning or note", "note", plain),
+    ]
+    grid = grid_of("All metrics", rows, columns, "A value with no error bound beside it is exact.")
+    if grid:
+        grid.folded = True
+    return grid
+
+
+def slice_grid(
+    report: "Report", model: str, columns: tuple[str, ...], metrics: Sequence[str], most: int
+) -> tuple[Grid, list[Slice]]:
+    """The worst slices of one slicing by the first of `metrics`, and which they are."""
+    main, *others = metrics
+    parts = [part for part, _ in worst(report, model, main, (columns,), most)]
+    source = Source(report, parts)
+    views = [source.view(model, part) for part in parts]
+    others = [m for m in others if any(view.value(m) is not None for view in views)]
+    by = f.printable(", ".join(columns))
+    header = [by, "Rows", words.title(main), *map(words.title, others)]
+    rows = [
+        [
+            view.slice.value_label,
+            view["rows"].text,
+            view[main].with_interval,
+            *(view[metric].text for metric in others),
+        ]
+        for view in views
+    ]
+    total = slice_count(report, (columns,))
+    notes = ["Worst first."]
+    if total > len(rows):
+        notes = [f"The worst {len(rows):,} of {total:,} slices; the metrics table has them all."]
+    largest_bound = max((view[main].error_bound or 0 for view in views), default=0)
+    if largest_bound:
+        notes.append(f"Proven error bound of {words.in_sentence(main)}: {f.bound(largest_bound)}.")
+    reasons = [view[main].note or "no reason given" for view in views if view.value(main) is None]
+    if reasons:
+        why = "; ".join(list(dict.fromkeys(reasons))[:3])
+        notes.append(f"{words.title(main)} is undefined in {len(reasons):,} of these: {why}.")
+    return Grid(f"By {by}", header, rows, " ".join(notes)), parts
+
+
+def checks(report: "Report", most: int = MOST_ROWS) -> Grid | None:
+    """The outcome of each requirement, failures first."""
+    if "checks" not in report._tables:
+        return None
+    table = report._tables["checks"]
+    failed, total = table.where({"passed": False}), table.count()
+    failures = failed.count()
+    rows = failed.collect(most).to_pylist()
+    marked = frozenset(range(len(rows)))
+    rows += table.where({"passed": True}).collect(most - len(rows)).to_pylist()
+    for row in rows:
+        row["result"] = "passed" if row["passed"] else "FAILED"
+        row["where"] = Slice.of(report._info, row).label
+        row["found"] = f.amount(row["value"])
+    columns: list[Any] = [
+        ("Result", "result", plain),
+        ("Requirement", "check", plain),
+        ("Model", "model", name),
+        ("Slice", "where", plain),
+        ("Found", "found", str),
+        ("Note", "note", plain),
+    ]
+    title = f"Checks: {failures:,} of {total:,} failed" if failures else "Checks: all passed"
+    note = f"{len(rows):,} of {total:,} shown; the checks table has them all."
+    grid = grid_of(title, rows, columns, note if total > len(rows) else "")
+    if grid:
+        grid.marked = marked
+    return grid
+
+
+def settings(report: "Report") -> Grid:
+    rows = [[key, plain(_setting(value))] for key, value in report.settings.items()]
+    rows = [row for row in rows if row[1]]
+    return Grid("Settings", ["Setting", "Value"], rows, text_columns=(0, 1), folded=True)
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{k}: {_setting(v)}" for k, v in value.items() if v is not None)
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_setting, value))
+    return "" if value is None else str(value)

@@ -1,0 +1,113 @@
+"""A report for the terminal and for `repr`. Needs no plotting library."""
+
+import textwrap
+import unicodedata
+from typing import TYPE_CHECKING
+
+from evalspark.render import formats as f
+from evalspark.render.data import Source, View
+from evalspark.render.grids import common
+from evalspark.render.grids.grid import Grid
+from evalspark.render.outline import Outline, facts, heading, outline_of
+
+if TYPE_CHECKING:
+    from evalspark.report.report import Report
+
+WIDTH = 100
+_CELL = 44
+_GAP = "  "
+_MOST_ROWS = 25
+_MOST_MODELS = 5
+_MOST_SLICES = 8
+
+
+def one_line(report: "Report") -> str:
+    outline = outline_of(report)
+    views = Source(report).views()
+    values = [f"{f.shorten(view.name, 24)} {view[outline.main].text}" for view in views[:3]]
+    values += [f"{len(views) - 3} more"] if len(views) > 3 else []
+    by = f.shorten(f.printable(", ".join(report._info.by_columns)), 40)
+    parts = [
+        f.plural(views[0].value("rows") or 0, "row") + (f" by {by}" if by else ""),
+        f"{outline.main}: {', '.join(values)}",
+        f.plural(len(report.warnings), "warning") if report.warnings else "",
+    ]
+    return f"<Report {report.task}, {'; '.join(filter(None, parts))}>"
+
+
+def summary_text(report: "Report") -> str:
+    """The main figures for all rows, the worst slices, checks and warnings, in 100 columns."""
+    outline = outline_of(report)
+    views = Source(report).views()
+    blocks = [
+        f"{wrap(f'{outline.title}: {heading(report)}')}\n{wrap('; '.join(facts(views[0])))}",
+        grid_text(common.main_metrics(views, outline.metrics(views[0]))),
+    ]
+    blocks += [grid_text(grid) for build in outline.shared_grids if (grid := build(views[0]))]
+    for view in views[:_MOST_MODELS]:
+        blocks += _model_blocks(view, outline)
+    if len(views) > _MOST_MODELS:
+        blocks.append(f"The report's tables have the details of all {len(views)} models.")
+    if checks := common.checks(report, _MOST_ROWS):
+        blocks.append(grid_text(checks))
+    if report.warnings:
+        blocks.append("\n".join(wrap(f"Warning: {text}", "  ") for text in report.warnings))
+    return "\n\n".join(blocks)
+
+
+def _model_blocks(view: View, outline: Outline) -> list[str]:
+    report = view.source.report
+    sentences = [wrap(f"* {finding.text}", "  ") for finding in outline.findings(view)]
+    rule = f"== {_clip(view.name, WIDTH - 8)} "
+    blocks = ["\n".join([rule + "=" * (WIDTH - _width(rule)), *sentences])]
+    grids = [build(view) for build in outline.text_grids]
+    for columns in report._info.slicings:
+        metrics = outline.slice_metrics
+        grids.append(common.slice_grid(report, view.model, columns, metrics, _MOST_SLICES)[0])
+    return blocks + [grid_text(grid) for grid in grids if grid]
+
+
+def wrap(text: str, indent: str = "") -> str:
+    text = f.printable(" ".join(text.split()))
+    for width in range(WIDTH, 0, -10):  # narrower until double-width characters fit too
+        lines = textwrap.wrap(text, width, subsequent_indent=indent, break_on_hyphens=False)
+        if all(_width(line) <= WIDTH for line in lines):
+            break
+    return "\n".join(lines)
+
+
+def grid_text(grid: Grid, most_rows: int = _MOST_ROWS) -> str:
+    """The grid in aligned columns. Those that do not fit continue in a block below."""
+    rows = [[_clip(cell, _CELL) for cell in row] for row in [grid.header, *grid.rows[:most_rows]]]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    blocks = [[0]]
+    for index, width in enumerate(widths[1:], 1):
+        if sum(widths[i] + len(_GAP) for i in blocks[-1]) + len(_GAP) + width > WIDTH:
+            blocks.append([0])
+        blocks[-1].append(index)
+
+    def line(row: list[str], block: list[int]) -> str:
+        cells = []
+        for i in block:
+            padding = " " * (widths[i] - _width(row[i]))
+            cells.append(row[i] + padding if i in grid.text_columns else padding + row[i])
+        return (_GAP + _GAP.join(cells)).rstrip()
+
+    body = "\n\n".join("\n".join(line(row, block) for row in rows) for block in blocks)
+    left_out = len(grid.rows) - most_rows
+    note = (
+        f"Not shown: {f.plural(left_out, 'more row')}. {grid.note}" if left_out > 0 else grid.note
+    )
+    return "\n".join(filter(None, [wrap(grid.title), body, wrap(note)]))
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    return len(text) + wide
+
+
+def _clip(text: str, most: int) -> str:
+    length = most
+    while _width(short := f.shorten(text, length)) > most:
+        length -= 1
+    return short
