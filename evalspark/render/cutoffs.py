@@ -36,6 +36,13 @@ def rule(view: View, threshold: float | None) -> str:
     return rule_before(view, threshold, beyond)
 
 
+def stated_rule(view: View) -> str:
+    """The rule of the stated threshold, with the digits that the caller gave."""
+    return f"score {'<=' if is_lower(view) else '>='} {view.value('threshold')!r}".removesuffix(
+        ".0"
+    )
+
+
 def rule_before(view: View, threshold: float | None, beyond: float | None) -> str:
     """The rule for a threshold, given the next one in the table."""
     if threshold is None:

@@ -1,7 +1,6 @@
 """Bounded reads of a report's tables, which may be on the cluster, by model and slice."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,14 +13,15 @@ from evalspark.core.keys import group_numbers
 from evalspark.render import formats, words
 from evalspark.spark.columns import col
 from evalspark.spark.table import Table
-from evalspark.spec.info import OVERALL, ReportInfo, slicing_name
+from evalspark.spec.errors import InputError, unknown
+from evalspark.spec.info import ReportInfo, slicing_name
 
 if TYPE_CHECKING:
     from evalspark.report.report import Report
 
 Row = dict[str, Any]
 
-MOST_ROWS = 2_000_000
+MOST_ROWS = 10_000_000
 """The most rows of one table that are brought to the driver."""
 
 # Rows from the cluster or from storage come in no order.
@@ -109,30 +109,53 @@ class Source:
         self.report = report
         self.info = report._info
         self._slices = slices
-        self._read: dict[str, dict[Any, list[Row]]] = {}
+        self._read: dict[str, dict[Any, pa.Table]] = {}
+        self._rows: dict[Any, list[Row]] = {}
+        self._views: dict[Any, View] = {}
 
     def has(self, table: str) -> bool:
         return table in self.report._tables
 
     def view(self, model: str, part: Slice = ALL_ROWS) -> "View":
-        return View(self, model, part)
+        if (model, part.key) not in self._views:
+            self._views[model, part.key] = View(self, model, part)
+        return self._views[model, part.key]
 
     def views(self, part: Slice = ALL_ROWS) -> list["View"]:
         return [self.view(model, part) for model in self.info.models]
 
-    def rows(self, table: str, model: str, part: Slice) -> list[Row]:
+    def arrow(self, table: str, model: str, part: Slice) -> pa.Table:
         if table not in self._read:
             self._read[table] = self._grouped(table) if self.has(table) else {}
-        return self._read[table].get((model, part.key), [])
+        return self._read[table].get((model, part.key), pa.table({}))
 
-    def _grouped(self, name: str) -> dict[Any, list[Row]]:
-        groups = defaultdict(list)
+    def rows(self, table: str, model: str, part: Slice) -> list[Row]:
+        key = table, model, part.key
+        if key not in self._rows:
+            rows = self._rows[key] = self.arrow(table, model, part).to_pylist()
+            rows.sort(key=lambda row: [_null_first(row[name]) for name in _ORDER.get(table, ())])
+        return self._rows[key]
+
+    def longest_table(self) -> int:
+        """The most rows that any one table has given so far."""
+        return max((sum(map(len, groups.values())) for groups in self._read.values()), default=0)
+
+    def _grouped(self, name: str) -> dict[Any, pa.Table]:
+        groups = {}
         for columns in dict.fromkeys(part.columns for part in self._slices):
             parts = [part for part in self._slices if part.columns == columns]
-            for row in _read(self.info, self.report._tables[name], parts).to_pylist():
-                groups[row["model"], Slice.of(self.info, row).key].append(row)
-        for rows in groups.values():
-            rows.sort(key=lambda row: [_null_first(row[key]) for key in _ORDER.get(name, ())])
+            table = _read(self.info, self.report._tables[name], parts)
+            if len(table) >= MOST_ROWS:
+                raise InputError(
+                    f"The {name} table has {MOST_ROWS:,} rows or more, too many to show. "
+                    f"Work on report.{name} in Spark, or evaluate fewer models at once."
+                )
+            group = group_numbers(table.select(["model", *self.info.by_columns.values()]))
+            order = np.argsort(group, kind="stable")
+            for own in filter(len, np.split(order, np.flatnonzero(np.diff(group[order])) + 1)):
+                rows = table.take(own)
+                first = rows.slice(0, 1).to_pylist()[0]
+                groups[first["model"], Slice.of(self.info, first).key] = rows
         return groups
 
 
@@ -154,8 +177,18 @@ class View:
     def value(self, metric: str) -> float | None:
         return self[metric].value
 
+    def known(self, metric: str) -> str:
+        """A metric's name as the user gave it, checked."""
+        if not isinstance(metric, str) or metric not in self.estimates:
+            raise unknown("metric", metric, self.estimates)
+        return metric
+
     def rows(self, table: str) -> list[Row]:
         return self.source.rows(table, self.model, self.slice)
+
+    def arrow(self, table: str) -> pa.Table:
+        """The same rows unsorted, for a table that may be too long for dicts."""
+        return self.source.arrow(table, self.model, self.slice)
 
     def column(self, table: str, name: str) -> np.ndarray:
         return numbers(self.rows(table), name)
@@ -168,13 +201,6 @@ class View:
 def numbers(rows: Sequence[Row], name: str) -> np.ndarray:
     """One column, with NaN for null."""
     return np.array([row[name] for row in rows], dtype=float)
-
-
-def overall_rows(report: "Report", table: str) -> list[Row]:
-    """A table's rows for all the data, over every model. Empty if there is no such table."""
-    if table not in report._tables:
-        return []
-    return report._tables[table].where({"slice": OVERALL}).collect(MOST_ROWS).to_pylist()
 
 
 def _null_first(value: float | None) -> float:
@@ -190,9 +216,8 @@ def _read(info: ReportInfo, table: Table, parts: list[Slice]) -> pa.Table:
         return near.collect(MOST_ROWS)
     # Column by column, the filter above also lets through other pairings of the same values.
     if near.local is None:
-        matches = [
-            F.array_min(F.array(*map(_equals, names, part.values))) for part in parts
-        ]  # arrays, because hundreds of nested ORs overflow Spark Connect's messages
+        # Arrays, because hundreds of nested ORs overflow Spark Connect's messages.
+        matches = [F.array_min(F.array(*map(_equals, names, part.values))) for part in parts]
         exact = near.frame.where(F.array_max(F.array(*matches)))
         return Table(exact.sparkSession, exact).collect(MOST_ROWS)
     keys = near.local.select(names)

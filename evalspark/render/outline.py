@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from evalspark.render import formats as f
 from evalspark.render.data import View
 from evalspark.render.findings import binary as binary_findings
-from evalspark.render.findings.finding import Finding, dropped_rows
-from evalspark.render.grids import binary
+from evalspark.render.findings import modeling as modeling_findings
+from evalspark.render.findings import multiclass as multiclass_findings
+from evalspark.render.findings import regression as regression_findings
+from evalspark.render.findings.finding import Finding, dropped_rows, weakest_slice
+from evalspark.render.grids import binary, modeling, multiclass, regression
 from evalspark.render.grids.grid import Grid, name
 from evalspark.render.slices import slice_count
 
@@ -38,8 +42,11 @@ class Outline:
         return [*self.main_metrics, *sorted(m for m in view.estimates if m.startswith("top_"))]
 
     def findings(self, view: View) -> list[Finding]:
+        if not view.value("rows"):
+            return [Finding("There are no valid rows here.", alarming=True)]
         found = [finding for say in self.sentences for finding in say(view)]
-        return [finding for finding in (*found, dropped_rows(view)) if finding]
+        found += [weakest_slice(view, self.main), dropped_rows(view)]
+        return [finding for finding in found if finding]
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -65,6 +72,8 @@ _OUTLINES = {
         "Regression",
         _names("rmse mae baseline_rmse r2 mean_error median_ae max_error mape wape"),
         _names("rmse mae mean_error r2"),
+        (regression_findings.regression,),
+        (regression.deciles,),
     ),
     "multiclass": Outline(
         "Multiclass classification",
@@ -73,11 +82,15 @@ _OUTLINES = {
             "roc_auc_macro log_loss"
         ),
         _names("accuracy f1_macro roc_auc_macro"),
+        (multiclass_findings.multiclass,),
+        (multiclass.classes, multiclass.confusions),
     ),
     "linear": Outline(
         "Least squares",
         _names("r2 adjusted_r2 rmse loocv_rmse loocv_mae aic bic mallows_cp"),
         _names("r2 adjusted_r2"),
+        (modeling_findings.linear,),
+        (modeling.coefficients, modeling.steps),
     ),
 }
 
@@ -87,7 +100,16 @@ def outline_for(task: str) -> Outline:
 
 
 def outline_of(report: "Report") -> Outline:
-    return replace(outline_for(report.task))
+    outline = outline_for(report.task)
+    if "folds" not in report._tables:
+        return outline
+    return replace(
+        outline,
+        title=f"Cross-validated {outline.title.lower()}",
+        sentences=(modeling_findings.validation, *outline.sentences),
+        text_grids=(partial(modeling.folds, metrics=outline.main_metrics), *outline.text_grids),
+        shared_grids=(modeling.ranking, *outline.shared_grids),
+    )
 
 
 def heading(report: "Report") -> str:

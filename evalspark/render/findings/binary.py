@@ -39,7 +39,7 @@ def ranking(view: View) -> Finding:
 def accuracy(view: View) -> Finding | None:
     threshold = view.value("threshold")
     if threshold is not None:
-        return against_majority(view, f" at {cutoffs.rule(view, threshold)}")
+        return against_majority(view, f" at {cutoffs.stated_rule(view)}")
     if view.value("best_accuracy") is None:
         return None
     return Finding(

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from evalspark.render import formats as f
-from evalspark.render.data import Estimate, View
+from evalspark.render import slices, words
+from evalspark.render.data import Estimate, Source, View
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,24 @@ def against_majority(view: View, when: str = "") -> Finding | None:
         f"{'against' if beats else 'no better than the'} {f.percent(majority)} "
         "from always predicting the majority class.",
     )
+
+
+def weakest_slice(view: View, metric: str) -> Finding | None:
+    report, overall = view.source.report, view.value(metric)
+    if view.slice.columns or overall is None or view.source.has("folds"):
+        return None
+    slicings = report._info.slicings
+    found = slices.worst(report, view.model, metric, slicings, 2) if slicings else []
+    if len(found) < 2 or found[1][1].value is None:
+        return None
+    part, estimate = found[0]
+    rows = Source(report, [part]).view(view.model, part).value("rows") or 0
+    detail = f"Its {words.in_sentence(metric)} is {qualified(estimate)} on {f.plural(rows, 'row')}."
+    low, high = estimate.ci_low, estimate.ci_high
+    if low is not None and high is not None and low <= overall <= high:
+        detail += f" That is within chance of the overall {view[metric].text}."
+    which = "most shifted" if metric == "psi" else "weakest"
+    return Finding(f"The {which} slice is {part.label}.", detail)
 
 
 def dropped_rows(view: View) -> Finding | None:

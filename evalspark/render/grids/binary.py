@@ -32,9 +32,11 @@ def best_cut_offs(view: View) -> Grid | None:
     points = cutoffs.points(view)
     rows = []
     for title, index in cutoffs.named_points(view).items():
-        stated = title == "Stated threshold"
-        threshold = view.value("threshold") if stated else points[index]["threshold"]
-        rows.append({**points[index], "title": title, "rule": cutoffs.rule(view, threshold)})
+        point, stated = points[index], title == "Stated threshold"
+        rule = cutoffs.stated_rule(view) if stated else cutoffs.rule(view, point["threshold"])
+        rows.append(
+            {**point, "title": title, "rule": rule, "limit": cutoffs.broken_limit(view, point)}
+        )
     columns: list[Column] = [
         ("Cut-off", "title", plain),
         ("Rule", "rule", plain),
@@ -43,6 +45,7 @@ def best_cut_offs(view: View) -> Grid | None:
         ("Recall", "recall", f.percent),
         ("Accuracy", "accuracy", f.percent),
         ("Profit", "profit", f.money),
+        ("Note", "limit", plain),
     ]
     note = "The best cut-offs were chosen on these same rows, so expect a little less on new ones."
     return grid_of("Cut-offs", rows, columns, note)

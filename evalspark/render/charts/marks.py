@@ -1,0 +1,188 @@
+"""The marks that charts are made of, and their one style."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from evalspark.render import formats as f
+
+# Okabe and Ito's colours, which stay distinct under every common colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+BLUE, ALARM = PALETTE[:2]
+INK, GREY, FAINT = "#1c2733", "#78838f", "#e4e8ec"
+
+Dash = Literal["solid", "dashed", "dotted", "dashdot"]
+_DASHES: tuple[Dash, ...] = ("solid", "dashdot", "dashed", "dotted")
+
+
+def colour(model: int) -> str:
+    return PALETTE[model % len(PALETTE)]
+
+
+def dash(model: int) -> Dash:
+    """Tells models apart once the colours repeat."""
+    return _DASHES[model // len(PALETTE) % len(_DASHES)]
+
+
+@dataclass
+class Line:
+    """A NaN breaks the line."""
+
+    kind: ClassVar[str] = "line"
+    x: Any
+    y: Any
+    label: str = ""
+    colour: str = GREY
+    dash: Dash = "solid"
+    width: float = 2.0
+
+
+@dataclass
+class Dots:
+    kind: ClassVar[str] = "dots"
+    x: Any
+    y: Any
+    label: str = ""
+    colour: str = INK
+    hollow: bool = False
+    size: float = 7.0
+
+
+@dataclass
+class Bars:
+    """Upright bars that start at zero."""
+
+    kind: ClassVar[str] = "bars"
+    left: Any
+    right: Any
+    height: Any
+    label: str = ""
+    colour: str = BLUE
+    opacity: float = 1.0
+
+
+Mark = Line | Dots | Bars
+
+
+@dataclass
+class Axis:
+    """`write` formats the ticks of a number axis. An axis of categories has `names` instead."""
+
+    label: str
+    low: float
+    high: float
+    write: Callable[[float], str] | None = None
+    names: dict[int, str] | None = None
+
+    def ticks(self) -> dict[float, str]:
+        if self.names is not None:
+            return {float(position): text for position, text in self.names.items()}
+        from matplotlib.ticker import MaxNLocator
+
+        slack = (self.high - self.low) * 1e-9
+        for bins in (6, 3, 2):  # fewer, until the labels have room on a phone
+            found = MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]).tick_values(self.low, self.high)
+            places = [float(t) for t in found if self.low - slack <= t <= self.high + slack]
+            places = [0.0 if abs(place) < slack else place for place in places]
+            texts = list(map(self.write or _number_format(places), places))
+            if sum(map(len, texts)) <= 36:
+                break
+        return dict(zip(places, texts, strict=True))
+
+
+@dataclass
+class Chart:
+    """`follows` names the two columns that place the cut-off control's marker on the page."""
+
+    kind: ClassVar[str] = "chart"
+    title: str
+    x: Axis
+    y: Axis
+    marks: list[Mark]
+    caption: str = ""
+    follows: tuple[str, str] | None = None
+    wide: bool = False
+
+
+@dataclass
+class Matrix:
+    """Cells of text on shades from 0 to 1. Rows are actual classes, columns predicted ones."""
+
+    kind: ClassVar[str] = "matrix"
+    title: str
+    names: list[str]
+    texts: list[list[str]]
+    shades: list[list[float]]
+    caption: str = ""
+    wide: bool = False
+
+
+@dataclass
+class Blank:
+    """Stands in for a plot that this data does not have, and says why."""
+
+    kind: ClassVar[str] = "blank"
+    title: str
+    reason: str
+
+
+Figure = Chart | Matrix | Blank
+
+
+def share_axis(label: str, high: float = 1.0) -> Axis:
+    return Axis(label, 0, high, f.depth)
+
+
+def fitted(label: str, *values: Any, write: Any = None, pad: float = 0.06) -> Axis:
+    """An axis around the finite values. Pass a 0 among them to anchor it there."""
+    found = np.concatenate([np.ravel(np.array(part, dtype=float)) for part in values])
+    found = np.clip(found[np.isfinite(found)], -1e300, 1e300)
+    low, high = (float(found.min()), float(found.max())) if len(found) else (0.0, 1.0)
+    if high - low <= max(abs(high) * 1e-12, 1e-250):
+        margin = max(abs(high) * 0.05, 1e-250) if high else 1.0
+        return Axis(label, low - margin if low else 0, high + margin, write)
+    margin = (high - low) * pad
+    return Axis(label, low - margin if low else 0, high + margin, write)
+
+
+def categories(label: str, names: Sequence[str], most: int = 12) -> Axis:
+    """A horizontal axis with categories at 0, 1, 2... Past `most`, only some are named."""
+    step = -(-len(names) // most)
+    shown = {i: names[i] for i in range(len(names) - 1, -1, -step)}
+    return Axis(label, -0.6, len(names) - 0.4, names=dict(sorted(shown.items())))
+
+
+def row_axis(names: Sequence[str]) -> Axis:
+    """A vertical axis with a row for each name, at 0, -1, -2... so the first is at the top."""
+    texts = {-i: f.shorten(text, 26) for i, text in enumerate(names)}
+    return Axis("", 0.4 - len(names), 0.6, names=texts)
+
+
+def level(y: float, x: Axis, label: str = "", dash: Dash = "dashed", colour: str = GREY) -> Line:
+    return Line([x.low, x.high], [y, y], label, colour, dash, 1.2)
+
+
+def upright(x: float, y: Axis, label: str = "", dash: Dash = "dashed", colour: str = GREY) -> Line:
+    return Line([x, x], [y.low, y.high], label, colour, dash, 1.2)
+
+
+def segments(
+    x0: Any, y0: Any, x1: Any, y1: Any, colour: str, label: str = "", width: float = 1.5
+) -> Line:
+    """Separate strokes, such as intervals."""
+    gaps = np.full(len(x0), np.nan)
+    x, y = (np.array([a, b, gaps], dtype=float).T.ravel() for a, b in ((x0, x1), (y0, y1)))
+    return Line(x, y, label, colour, width=width)
+
+
+def _number_format(places: list[float]) -> Callable[[float], str]:
+    largest = max(map(abs, places), default=0)
+    size, unit = next(
+        ((s, u) for s, u in ((1e9, "bn"), (1e6, "M"), (1e3, "k")) if 5 * s <= largest < 1e13),
+        (1.0, ""),
+    )
+    step = places[1] - places[0] if len(places) > 1 else largest or 1
+    digits = min(int(np.log10(max(largest / step, 1))) + 3, 17)
+    return lambda value: f"{value / size:,.{max(digits, 4)}g}{unit}" if value else "0"

@@ -1,0 +1,134 @@
+"""How well scores rank: the ROC, precision-recall, KS and calibration plots.
+
+A function that takes several views overlays them; the first is the one in focus.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evalspark.render import cutoffs
+from evalspark.render import formats as f
+from evalspark.render.charts import marks
+from evalspark.render.charts.marks import GREY, INK, Blank, Chart, Dots, Figure, Line, Mark
+from evalspark.render.data import View, numbers
+
+
+def model_line(view: View, x: object, y: object, detail: str = "", width: float = 2.0) -> Line:
+    label = f"{view.name} ({detail})" if detail else view.name
+    return Line(x, y, label, marks.colour(view.index), marks.dash(view.index), width)
+
+
+def blank(title: str, view: View, metric: str) -> Blank:
+    return Blank(title, f"Not drawn: {view[metric].note or 'it is undefined here'}.")
+
+
+def roc(views: Sequence[View]) -> Figure:
+    title = "ROC curve"
+    if views[0].value("roc_auc") is None:
+        return blank(title, views[0], "roc_auc")
+    drawn: list[Mark] = [
+        model_line(v, v.column("roc", "fpr"), v.column("roc", "tpr"), f"AUC {v['roc_auc'].text}")
+        for v in views
+    ]
+    for view in views if len(views) <= 2 else views[:1]:  # more hulls would hide the curves
+        hull = [row for row in view.rows("roc") if row["on_hull"]]
+        label = "Convex hull" if view is views[0] else ""
+        x, y = numbers(hull, "fpr"), numbers(hull, "tpr")
+        drawn.append(Line(x, y, label, marks.colour(view.index), "dotted", 1.0))
+    drawn.append(Line([0, 1], [0, 1], "Random", GREY, "dashed", 1.2))
+    stated = [view for view in views if view.value("threshold") is not None]
+    if stated:
+        rules = {cutoffs.stated_rule(view) for view in stated}
+        label = f"Stated threshold ({rules.pop()})" if len(rules) == 1 else "Stated thresholds"
+        fpr, tpr = ([view.value(metric) for view in stated] for metric in ("fpr", "recall"))
+        drawn.append(Dots(fpr, tpr, label))
+    return Chart(
+        title,
+        marks.share_axis("Negatives wrongly selected (false positive rate)"),
+        marks.share_axis("Positives found (recall)"),
+        drawn,
+        "Each point is one cut-off. The nearer the top left corner, the better the ranking.",
+        ("fpr", "recall"),
+    )
+
+
+def precision_recall(views: Sequence[View]) -> Figure:
+    title = "Precision and recall"
+    if views[0].value("average_precision") is None:
+        return blank(title, views[0], "average_precision")
+    x = marks.share_axis("Positives found (recall)")
+    drawn: list[Mark] = []
+    for view in views:
+        recall, precision = (view.column("thresholds", name) for name in ("recall", "precision"))
+        # Steps, whose area is the average precision. Straight lines would flatter tied scores.
+        steps = np.repeat(recall, 2)[1:-1], np.repeat(precision[1:], 2)
+        drawn.append(
+            model_line(view, *steps, f"average precision {view['average_precision'].text}")
+        )
+    drawn.append(marks.level(views[0].value("prevalence") or 0, x, "Random"))
+    even = [view.value("break_even_point") for view in views]
+    label = f"Break-even point ({f.percent(even[0])})" if len(views) == 1 else "Break-even points"
+    drawn.append(Dots(even, even, label))
+    return Chart(
+        title,
+        x,
+        marks.share_axis("Selected that are positive (precision)"),
+        drawn,
+        "Finding more positives costs precision. At the break-even point the two are equal.",
+        ("recall", "precision"),
+    )
+
+
+def ks(view: View) -> Figure:
+    title = "Separation of the classes (KS)"
+    if view.value("ks") is None:
+        return blank(title, view, "ks")
+    depth, tpr, fpr = (view.column("thresholds", name) for name in ("depth", "recall", "fpr"))
+    at = cutoffs.named_points(view).get("Widest KS gap", int(np.argmax(tpr - fpr)))
+    gap = f"KS {view['ks'].text}, at {cutoffs.rule(view, view.value('ks_threshold'))}"
+    return Chart(
+        title,
+        marks.share_axis(depth_label(view)),
+        marks.share_axis("Share of the class selected"),
+        [
+            Line(depth, tpr, "Positives", marks.colour(view.index)),
+            Line(depth, fpr, "Negatives", GREY),
+            Line([depth[at]] * 2, [fpr[at], tpr[at]], gap, INK, "dashed", 1.4),
+        ],
+        "KS is the widest gap between the two curves.",
+    )
+
+
+def calibration(views: Sequence[View]) -> Figure:
+    probabilities = all(view.value("brier") is not None for view in views)
+    x = [view.column("lift", "mean_score") for view in views]
+    y = [view.column("lift", "response_rate") for view in views]
+    drawn: list[Mark] = []
+    for view, scores, rates in zip(views, x, y, strict=True):
+        brier = f"Brier score {view['brier'].text}" if probabilities else ""
+        drawn.append(model_line(view, scores, rates, brier, 1.6))
+        drawn.append(Dots(scores, rates, colour=marks.colour(view.index), size=6))
+    if not probabilities:
+        return Chart(
+            "Positive rate by score",
+            marks.fitted("Mean score of the group", *x),
+            marks.fitted("Observed positive rate", 0, *y, write=f.depth),
+            drawn,
+            "These scores are not probabilities, so there is no ideal line. "
+            "Each dot is a group of rows with similar scores.",
+        )
+    top = min(marks.fitted("", 0, *x, *y).high, 1.0)
+    return Chart(
+        "Calibration",
+        marks.share_axis("Predicted probability", top),
+        marks.share_axis("Observed positive rate", top),
+        [*drawn, Line([0, top], [0, top], "Perfect calibration", GREY, "dashed", 1.2)],
+        "Each dot is a group of rows with similar scores. Above the line, the model predicts "
+        "too little; below it, too much.",
+    )
+
+
+def depth_label(view: View) -> str:
+    first = "lowest" if cutoffs.is_lower(view) else "highest"
+    return f"Share {cutoffs.terms(view).acted}, {first} scores first"

@@ -1,0 +1,74 @@
+"""The plots of a regression report."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evalspark.render import formats as f
+from evalspark.render import words
+from evalspark.render.charts import marks
+from evalspark.render.charts.marks import GREY, INK, Bars, Chart, Dots, Figure, Line, Mark
+from evalspark.render.charts.ranking import blank, model_line
+from evalspark.render.data import View
+
+
+def residuals(view: View) -> Figure:
+    title = "Distribution of the errors"
+    lower, upper, share = (view.column("residuals", name) for name in ("lower", "upper", "share"))
+    if not len(share):
+        return blank(title, view, "mae")
+    x = marks.fitted("Prediction minus actual value", 0, lower, upper, pad=0.02)
+    caption = "Right of zero the model predicted too much; left of it, too little."
+    lower, upper = np.clip(lower, x.low, x.high), np.clip(upper, x.low, x.high)
+    thinnest = (x.high - x.low) / 200
+    upper = np.maximum(upper, lower + thinnest)
+    y = marks.fitted("Share of rows", 0, share, write=f.depth)
+    drawn: list[Mark] = [
+        Bars(lower, upper, share, view.name, marks.colour(view.index), 0.8),
+        marks.upright(0, y, dash="solid", colour=INK),
+    ]
+    mean = view.value("mean_error")
+    if mean is not None:
+        drawn.append(marks.upright(mean, y, f"Mean error ({f.amount(mean)})", colour=INK))
+    return Chart(title, x, y, drawn, caption)
+
+
+def deciles(views: Sequence[View]) -> Figure:
+    x = [view.column("deciles", "mean_prediction") for view in views]
+    y = [view.column("deciles", "mean_label") for view in views]
+    drawn: list[Mark] = []
+    for view, predicted, actual in zip(views, x, y, strict=True):
+        drawn.append(model_line(view, predicted, actual, width=1.6))
+        drawn.append(Dots(predicted, actual, colour=marks.colour(view.index), size=6))
+    across, up = (marks.fitted(label, *x, *y) for label in ("Mean prediction", "Mean actual value"))
+    ideal = [across.low, across.high]
+    return Chart(
+        "Actual against predicted, by decile",
+        across,
+        up,
+        [*drawn, Line(ideal, ideal, "Perfect prediction", GREY, "dashed", 1.2)],
+        "Each dot is a tenth of the rows, ranked by prediction. Above the line, the model "
+        "predicts too little; below it, too much.",
+    )
+
+
+def errors(view: View) -> Figure:
+    metrics = [
+        m for m in ("median_ae", "mae", "rmse", "baseline_rmse") if view.value(m) is not None
+    ]
+    if not metrics:
+        return blank("Size of the errors", view, "mae")
+    short = {"median_ae": "Median error", "baseline_rmse": "RMSE of the mean"}
+    colour = marks.colour(view.index)
+    return Chart(
+        "Size of the errors",
+        marks.fitted("Error, in the label's units", 0, [view.value(m) for m in metrics]),
+        marks.row_axis([f"{short.get(m, words.title(m))}: {view[m].text}" for m in metrics]),
+        [
+            Line([0, view.value(m)], [-i, -i], "", GREY if "baseline" in m else colour, width=14)
+            for i, m in enumerate(metrics)
+        ],
+        "RMSE far above MAE means a few large errors. The grey bar is the RMSE of always "
+        "predicting the mean, which a useful model beats.",
+        wide=True,
+    )

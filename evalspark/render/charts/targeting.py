@@ -1,0 +1,114 @@
+"""Whom to act on and what it earns: response, lift and profit by depth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evalspark.render import cutoffs
+from evalspark.render import formats as f
+from evalspark.render.charts import marks
+from evalspark.render.charts.marks import GREY, INK, Bars, Chart, Dots, Figure, Line, Mark
+from evalspark.render.charts.ranking import blank, depth_label, model_line
+from evalspark.render.data import View
+
+_CURVE = "cumulative_response"
+
+
+def _depth_axis(views: Sequence[View]) -> marks.Axis:
+    labels = {depth_label(view) for view in views}
+    mixed = f"Share {cutoffs.terms(views[0]).acted}, likeliest first"
+    return marks.share_axis(labels.pop() if len(labels) == 1 else mixed)
+
+
+def cumulative_response(views: Sequence[View]) -> Figure:
+    title, first = "Cumulative response", views[0]
+    prevalence = first.value("prevalence")
+    if not prevalence:
+        return blank(title, first, "perfect_lift")
+    drawn: list[Mark] = [
+        model_line(view, [0, *view.column(_CURVE, "depth")], [0, *view.column(_CURVE, _CURVE)])
+        for view in views
+    ]
+    drawn.append(Line([0, prevalence, 1], [0, 1, 1], "Perfect model", INK, "dotted", 1.2))
+    drawn.append(Line([0, 1], [0, 1], "Random", GREY, "dashed", 1.2))
+    positives = cutoffs.terms(first).positives
+    return Chart(
+        title,
+        _depth_axis(views),
+        marks.share_axis(f"Share of all {positives} found"),
+        drawn,
+        f"How many of the {positives} you reach by going this far down the ranked list.",
+        ("depth", "recall"),
+    )
+
+
+def lift(views: Sequence[View]) -> Figure:
+    if not views[0].value("prevalence"):
+        return blank("Lift", views[0], "perfect_lift")
+    x, lifts = _depth_axis(views), [view.column(_CURVE, "lift") for view in views]
+    drawn: list[Mark] = [
+        model_line(view, view.column(_CURVE, "depth"), values)
+        for view, values in zip(views, lifts, strict=True)
+    ]
+    return Chart(
+        "Lift",
+        x,
+        marks.fitted("Times better than random", 0, 1, *lifts),
+        [*drawn, marks.level(1, x, "Random")],
+        f"How many times more {cutoffs.terms(views[0]).positives} you reach than by picking the "
+        "same number of rows at random.",
+        ("depth", "lift"),
+    )
+
+
+def profit(views: Sequence[View]) -> Figure:
+    first = views[0]
+    curves = [view.column("profit", "profit") for view in views]
+    x, y = _depth_axis(views), marks.fitted("Profit", 0, *curves)
+    drawn: list[Mark] = [
+        model_line(
+            view,
+            view.column("profit", "depth"),
+            values,
+            f"best {view['max_profit'].text} at {view['max_profit_depth'].text}",
+        )
+        for view, values in zip(views, curves, strict=True)
+    ]
+    drawn.append(marks.level(0, x, dash="solid"))
+    depths, peaks = ([view.value(m) for view in views] for m in ("max_profit_depth", "max_profit"))
+    drawn.append(Dots(depths, peaks, "Most profitable cut-off"))
+    limits, points = first.settings["profit"], first.rows("profit")
+    everyone = points[-1]["contacts"]
+    if limits.get("capacity") is not None and limits["capacity"] < everyone:
+        label = f"Capacity ({f.count(limits['capacity'])})"
+        drawn.append(marks.upright(limits["capacity"] / everyone, y, label, colour=INK))
+    if limits.get("budget") is not None and limits["budget"] < points[-1]["cost"]:
+        spent = first.column("profit", "cost"), first.column("profit", "depth")
+        label = f"Budget ({f.money(limits['budget'])})"
+        at = float(np.interp(limits["budget"], *spent))
+        drawn.append(marks.upright(at, y, label, "dotted", INK))
+    caption = f"The profit from {cutoffs.terms(first).act}ing everyone down to this depth."
+    return Chart("Profit", x, y, drawn, caption, ("depth", "profit"))
+
+
+def groups(view: View) -> Figure:
+    rate, terms = view.column("lift", "response_rate"), cutoffs.terms(view)
+    ends = view.column("lift", "depth")
+    starts = np.concatenate([[0], ends[:-1]])
+    gap = np.minimum((ends - starts) * 0.08, 0.008)
+    x = marks.share_axis(depth_label(view).replace(f"Share {terms.acted}", "Rows ranked"))
+    return Chart(
+        f"{terms.rate} by group",
+        x,
+        marks.fitted(terms.rate, 0, rate, write=f.depth),
+        [
+            Bars(starts + gap, ends - gap, rate, view.name, marks.colour(view.index)),
+            marks.level(
+                view.value("prevalence") or 0,
+                x,
+                f"Average ({view['prevalence'].text})",
+                colour=INK,
+            ),
+        ],
+        "With a good model the bars fall steadily from left to right.",
+    )

@@ -1,0 +1,73 @@
+"""The template engine, and writing a page to a file."""
+
+import os
+import re
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from evalspark.render import svg
+from evalspark.render.libraries import PAGE_LIBRARIES, require
+from evalspark.spec.errors import InputError
+from evalspark.spec.version import VERSION
+
+PathLike = str | os.PathLike[str]
+
+
+def require_libraries() -> None:
+    require("The HTML page", *PAGE_LIBRARIES)
+
+
+def render(template: str, **values: Any) -> Any:
+    """Markup, in which every value is escaped unless it is itself the result of this function."""
+    from markupsafe import Markup
+
+    return Markup(_environment().get_template(template).render(**values))
+
+
+@cache
+def _environment() -> Any:
+    import jinja2
+
+    def source(name: str) -> str:
+        text = (resources.files("evalspark.render") / "templates" / name).read_text("utf-8")
+        return re.sub(r"(?m)^ +", "", text)  # indentation would be repeated for every slice
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(source),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals.update(layout=svg.layout, grid_size=svg.GRID, version=VERSION)
+    return environment
+
+
+def local_file(path: PathLike) -> Path:
+    """Where a page can be written, or an InputError."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise InputError(
+            f"The page's path must be a file name such as 'report.html', not {path!r}."
+        )
+    if re.match(r"[a-zA-Z][\w+.-]+:/", os.fspath(path)):
+        raise InputError(
+            f"The page is written to the driver's own disk, so {os.fspath(path)!r} cannot be its "
+            "path. Give a local path, or upload the text that to_html() returns."
+        )
+    file = Path(path).expanduser()
+    if os.path.isdir(file):
+        raise InputError(f"{str(file)!r} is a folder. Give a file name, such as 'report.html'.")
+    return file
+
+
+def save(page: str, file: Path) -> None:
+    data = page.encode("utf-8", "backslashreplace")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
+    except OSError as error:
+        raise InputError(
+            f"The page cannot be written to {str(file)!r}: {error.strerror}. Choose another path."
+        ) from error

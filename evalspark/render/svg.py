@@ -1,0 +1,79 @@
+"""Place a chart's marks for the page's template.
+
+The page draws its own SVG because it holds hundreds of charts, which must be small, quick to
+make, and stretch to any width while their text keeps its size. Positions are percentages.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from evalspark.render.charts.marks import Axis, Bars, Chart, Dots, Line
+
+GRID = 1000
+"""Lines and bars are drawn on a square of this size, in whole units."""
+
+_DASHES = {"solid": None, "dashed": "6 4", "dotted": "2 3", "dashdot": "8 3 2 3"}
+
+
+def layout(chart: Chart) -> dict[str, Any]:
+    x_ticks, y_ticks = chart.x.ticks(), chart.y.ticks()
+    rows = chart.y.names is not None
+    across, down = _across(chart, list(x_ticks)), _down(chart, list(y_ticks))
+    rules = [f"M{x:.0f} 0v{GRID}" for x in _units(across)]
+    rules += [f"M0 {y:.0f}h{GRID}" for y in _units(down)]
+    return {
+        "x_ticks": list(zip(across.round(1).tolist(), x_ticks.values(), strict=True)),
+        "y_ticks": list(zip(down.round(1).tolist(), y_ticks.values(), strict=True)),
+        "rules": "".join(rules),
+        "margin": max(map(len, y_ticks.values()), default=0),
+        "height": max(24 * len(y_ticks), 36 * min(len(y_ticks), 4), 60) if rows else None,
+        "lines": [(m, _path(chart, m)) for m in reversed(chart.marks) if isinstance(m, Line)],
+        "bars": [(m, _boxes(chart, m)) for m in chart.marks if isinstance(m, Bars)],
+        "dots": [(m, _points(chart, m)) for m in chart.marks if isinstance(m, Dots)],
+        "dashes": _DASHES,
+    }
+
+
+def _share(axis: Axis, values: Any) -> np.ndarray:
+    values = np.array(values, dtype=float)
+    inside = np.clip(np.where(np.isfinite(values), values, np.nan), axis.low, axis.high)
+    return 100 * ((inside - axis.low) / (axis.high - axis.low))
+
+
+def _across(chart: Chart, values: Any) -> np.ndarray:
+    return _share(chart.x, values)
+
+
+def _down(chart: Chart, values: Any) -> np.ndarray:
+    return 100 - _share(chart.y, values)
+
+
+def _units(percent: np.ndarray) -> list[float]:
+    return np.round(percent * (GRID / 100)).tolist()
+
+
+def _path(chart: Chart, line: Line) -> str:
+    steps, last = [], None
+    for x, y in zip(_units(_across(chart, line.x)), _units(_down(chart, line.y)), strict=True):
+        if x != x or y != y:
+            last = None
+        elif (x, y) != last:
+            steps.append(f"l{x - last[0]:.0f} {y - last[1]:.0f}" if last else f"M{x:.0f} {y:.0f}")
+            last = x, y
+    return "".join(steps)
+
+
+def _boxes(chart: Chart, bars: Bars) -> str:
+    floor = _units(_down(chart, [0]))[0]
+    left, right = _units(_across(chart, bars.left)), _units(_across(chart, bars.right))
+    return "".join(
+        f"M{x0:.0f} {floor:.0f}V{top:.0f}H{x1:.0f}V{floor:.0f}z"
+        for x0, x1, top in zip(left, right, _units(_down(chart, bars.height)), strict=True)
+        if np.isfinite(x0 + x1 + top)
+    )
+
+
+def _points(chart: Chart, dots: Dots) -> list[tuple[float, float]]:
+    places = np.round([_across(chart, dots.x), _down(chart, dots.y)], 1).T
+    return [(x, y) for x, y in places.tolist() if np.isfinite(x + y)]
