@@ -4,13 +4,15 @@ Inside the package they are `model` and `slicing`, both indexes, then `by_0`, `b
 null where the slicing does not use them. Slicing 0 is the overall slice.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from evalspark.core.arrays import run_starts
 from evalspark.spec.info import ReportInfo, slicing_name
 
 
@@ -83,21 +85,27 @@ def split_slices(table: pa.Table, names: list[str]) -> tuple[pa.Table, np.ndarra
 
 
 def whole_slices(
-    batches: Iterable[pa.RecordBatch], names: list[str], rows: int
+    batches: Iterable[pa.RecordBatch], names: list[str], rows: int, slices: int
 ) -> Iterator[pa.Table]:
-    """Regroup batches that are sorted by key into tables of about `rows`, splitting no slice."""
+    """Regroup batches that are sorted by key into tables that split no slice.
+
+    Each has about `rows` rows, unless one slice has more, and at most `slices` slices.
+    """
+
+    def split(table: pa.Table, final: bool) -> Generator[pa.Table, None, pa.Table]:
+        starts = np.flatnonzero(run_starts(group_numbers(table.select(names))))
+        end = table.num_rows if final else starts[-1]  # the last slice may go on
+        for start, stop in pairwise([*starts[starts < end][::slices], end]):
+            yield table.slice(start, stop - start)
+        return table.slice(end)
+
     waiting: list[pa.RecordBatch] = []
     size, enough = 0, rows
     for batch in batches:
         waiting.append(batch)
         size += batch.num_rows
         if size >= enough:
-            table = pa.Table.from_batches(waiting)
-            numbers = group_numbers(table.select(names))
-            last = int(np.argmax(numbers == numbers[-1]))
-            if last:
-                yield table.slice(0, last)
-            waiting, size = table.slice(last).to_batches(), size - last
-            enough = max(rows, 2 * size)
+            rest = yield from split(pa.Table.from_batches(waiting), final=False)
+            waiting, size, enough = rest.to_batches(), rest.num_rows, max(rows, 2 * rest.num_rows)
     if size:
-        yield pa.Table.from_batches(waiting)
+        yield from split(pa.Table.from_batches(waiting), final=True)

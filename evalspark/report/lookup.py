@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from evalspark.spec.arguments import spelled
 from evalspark.spec.errors import InputError, listing, unknown
 from evalspark.spec.info import OVERALL, ReportInfo, slicing_name
 
@@ -17,7 +18,7 @@ def pick_model(info: ReportInfo, model: str | None) -> str:
         )
     if model is None:
         return info.models[0]
-    found = _spelled(model, info.models)
+    found = spelled(model, info.models)
     if found not in info.models:
         raise unknown("model", model, info.models)
     return found
@@ -31,7 +32,7 @@ def slice_filter(
         return {"slice": OVERALL}
     if not isinstance(where, Mapping):
         raise InputError(f"where must be a dict such as {{'region': 'north'}}, not {where!r}.")
-    values = {_spelled(name, tuple(info.by_columns)): value for name, value in where.items()}
+    values = {spelled(name, tuple(info.by_columns)): value for name, value in where.items()}
     slicing = next((columns for columns in info.slicings if set(columns) == set(values)), None)
     if slicing is None:
         raise InputError(
@@ -44,12 +45,6 @@ def slice_filter(
         column = info.by_columns[name]
         equal[column] = _typed(name, value, schema.field(column).type)
     return equal
-
-
-def _spelled(name: str, names: tuple[str, ...]) -> str:
-    """The report's spelling of a name given in any letter case."""
-    alike = [known for known in names if known.lower() == str(name).lower()]
-    return alike[0] if len(alike) == 1 else name
 
 
 def _typed(name: str, value: Any, kind: pa.DataType) -> Any:

@@ -10,13 +10,20 @@ from pyspark.sql import functions as F
 
 from evalspark.spark import transfer
 from evalspark.spark.columns import col
+from evalspark.spec.info import OVERALL
 
 
 class Table:
-    """Made from an Arrow table (`local`) or from a DataFrame that is cached or stored."""
+    """Made from an Arrow table (`local`) or from a DataFrame that is cached or stored.
 
-    def __init__(self, spark: SparkSession, rows: "pa.Table | DataFrame") -> None:
+    `overall` may repeat a DataFrame's overall rows, so that the commonest lookups need no job.
+    """
+
+    def __init__(
+        self, spark: SparkSession, rows: "pa.Table | DataFrame", overall: pa.Table | None = None
+    ) -> None:
         self._spark = spark
+        self._overall = overall
         self.local: pa.Table | None = rows if isinstance(rows, pa.Table) else None
         self._frame: DataFrame | None = None if isinstance(rows, pa.Table) else rows
 
@@ -35,6 +42,8 @@ class Table:
 
     def where(self, equal: Mapping[str, Any]) -> "Table":
         """The rows whose columns equal these values. None matches null; a list, any member."""
+        if self._overall is not None and equal.get("slice") == OVERALL:
+            return Table(self._spark, self._overall).where(equal)
         rows: Any = self.frame if self.local is None else self.local
         for name, wanted in equal.items():
             values = wanted if isinstance(wanted, list) else [wanted]

@@ -57,6 +57,9 @@ def unpack(packed: DataFrame, schema: pa.Schema) -> DataFrame:
     def batches(chunks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for chunk in chunks:
             for data in chunk.column(0):
-                yield from pa.ipc.open_stream(data.as_buffer()).read_all().to_batches(20_000)
+                table = pa.ipc.open_stream(data.as_buffer()).read_all()
+                yield from table.rename_columns(plain).to_batches(20_000)
 
-    return packed.mapInArrow(batches, spark_schema(schema))
+    plain = [f"c{index}" for index in range(len(schema))]  # mapInArrow fails on dotted names
+    inner = pa.schema(zip(plain, schema.types, strict=True))
+    return packed.mapInArrow(batches, spark_schema(inner)).toDF(*schema.names)

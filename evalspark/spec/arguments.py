@@ -52,3 +52,9 @@ def increasing(name: str, values: Any, most: int) -> tuple[float, ...]:
     if list(numbers) != sorted(set(numbers)):
         raise InputError(f"{name} must increase without repeats, but it is {listing(numbers)}.")
     return numbers
+
+
+def spelled(name: Any, names: Sequence[str]) -> str:
+    """The spelling among `names` of a name given in any letter case, or else the name itself."""
+    alike = [known for known in names if known.lower() == str(name).lower()]
+    return alike[0] if len(alike) == 1 else name

@@ -26,3 +26,13 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:
     nearest = get_close_matches(str(name).lower(), by_text, n=1)
     hint = f" Did you mean {by_text[nearest[0]]!r}?" if nearest else ""
     return InputError(f"There is no {kind} {name!r}.{hint} Available: {listing(options)}.")
+
+
+CHANGED_INPUT = "The input is not deterministic"
+
+
+def changed_input() -> InputError:
+    return InputError(
+        f"{CHANGED_INPUT}: two scans of it gave different counts. It may use rand(), sample() or "
+        "limit(), or its source changed meanwhile. Write it to Parquet, and evaluate that."
+    )

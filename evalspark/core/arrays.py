@@ -1,0 +1,87 @@
+"""Small array helpers that the reducers share."""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def quietly(function: Callable[P, T]) -> Callable[P, T]:
+    """Let a reducer divide by zero without a warning: the NaN becomes a null with a note."""
+
+    @wraps(function)
+    def quiet(*args, **kwargs):  # type: ignore[no-untyped-def]
+        with np.errstate(all="ignore"):
+            return function(*args, **kwargs)
+
+    return quiet
+
+
+def numbers(table: pa.Table, name: str) -> np.ndarray:
+    """A column as NumPy. In a column of doubles, null becomes NaN."""
+    return table[name].to_numpy()
+
+
+def stacked(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
+    return pa.concat_tables([schema.empty_table(), *(conformed(t, schema) for t in tables)])
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table with exactly the schema's columns; one that it lacks is null."""
+    have = set(table.column_names)
+    arrays = [
+        table[field.name] if field.name in have else pa.nulls(table.num_rows, field.type)
+        for field in schema
+    ]
+    return pa.table(arrays, schema=schema)
+
+
+def with_columns(table: pa.Table, **columns: "np.ndarray | pa.Array") -> pa.Table:
+    """The table with these columns replaced, or added at its end."""
+    for name, values in columns.items():
+        if name in table.column_names:
+            field = table.schema.field(name)
+            table = table.set_column(
+                table.column_names.index(name), field, pa.array(values, field.type)
+            )
+        else:
+            table = table.append_column(name, pa.array(values))
+    return table
+
+
+def pick(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each row of the matrix, its entries at that row of `columns`."""
+    return np.take_along_axis(matrix, columns, axis=1)
+
+
+def search(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """For each sorted row, how many of its entries lie below each of that row's targets."""
+    found = np.empty(targets.shape, np.int64)
+    for index, row in enumerate(matrix):
+        found[index] = row.searchsorted(targets[index])
+    return found
+
+
+def row_sums(matrix: np.ndarray) -> np.ndarray:
+    return matrix.sum(axis=1, keepdims=True)
+
+
+def running(matrix: np.ndarray) -> np.ndarray:
+    """The sums of each row's first 0, 1, 2... entries."""
+    sums = np.zeros((matrix.shape[0], matrix.shape[1] + 1), matrix.dtype)
+    np.cumsum(matrix, axis=1, out=sums[:, 1:])
+    return sums
+
+
+def run_starts(*columns: np.ndarray) -> np.ndarray:
+    """True for the first entry, and wherever any column differs from the entry before."""
+    starts = np.zeros(len(columns[0]), bool)
+    starts[:1] = True
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    return starts

@@ -1,0 +1,1 @@
+"""Score buckets to the tables of a binary report."""

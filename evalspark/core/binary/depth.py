@@ -1,0 +1,88 @@
+"""What lies above a depth cut: the lift table and the cumulative response curve."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evalspark.core.arrays import pick
+from evalspark.core.ladder import SLACK, Ladder
+
+
+class Cut(NamedTuple):
+    bucket: np.ndarray
+    fraction: np.ndarray  # how much of that bucket is above the cut
+    positives: np.ndarray
+    bound: np.ndarray  # of `positives`
+
+
+def cut_at(ladder: Ladder, depths: np.ndarray) -> Cut:
+    """Cut each slice at these shares of its weight. A bucket on the cut is shared pro rata."""
+    total = ladder.total("weight")
+    reach = depths * total
+    bucket = ladder.locate("weight", reach)
+    weight, hits = pick(ladder["weight"], bucket), pick(ladder["positives"], bucket)
+    inside = reach - pick(ladder.running("weight"), bucket)
+    inside = np.where(inside > weight - SLACK * total, weight, inside)
+    fraction = inside / weight
+    most, least = np.minimum(inside, hits), np.maximum(inside - (weight - hits), 0)
+    doubt = np.maximum(most - fraction * hits, fraction * hits - least)
+    doubt = np.where(pick(ladder.open, bucket) & (fraction < 1), doubt, 0.0)
+    return Cut(bucket, fraction, pick(ladder.running("positives"), bucket) + fraction * hits, doubt)
+
+
+def cumulative_response(ladder: Ladder, depths: np.ndarray) -> dict[str, np.ndarray]:
+    cut, positives = cut_at(ladder, depths), ladder.total("positives")
+    response = cut.positives / positives
+    perfect = np.minimum(depths * ladder.total("weight"), positives) / positives
+    return {
+        "depth": depths,
+        "cumulative_response": response,
+        "lift": response / depths,
+        "perfect": perfect,
+        "error_bound": cut.bound / positives,
+    }
+
+
+def lift(ladder: Ladder, ends: np.ndarray) -> dict[str, np.ndarray]:
+    total, positives = ladder.total("weight"), ladder.total("positives")
+    starts = np.concatenate([[0.0], ends[:-1]])
+    cut = cut_at(ladder, ends)
+    count = ends * total - starts * total
+    hits = np.clip(np.diff(cut.positives, prepend=0, axis=1), 0, count)
+    first = np.minimum(ladder.locate("weight", starts * total, side=1), cut.bucket)
+    best, worst = pick(ladder.best, first), pick(ladder.worst, cut.bucket)
+    low, high = np.minimum(best, worst), np.maximum(best, worst)
+    # The sums leave infinite scores out; one of them decides a mean alone.
+    infinite = np.where(np.isinf(low), low, 0) + np.where(np.isinf(high), high, 0)
+    mean = np.clip(_between(ladder["score_sum"], cut) / count, low, high) + infinite
+    response = cut.positives / positives
+    passed = (ends * total - cut.positives) / ladder.total("negatives")
+    return {
+        "group": np.arange(1, len(ends) + 1),
+        "depth": ends,
+        "count": count,
+        "positives": hits,
+        "min_score": low,
+        "max_score": high,
+        "mean_score": mean,
+        "response_rate": hits / count,
+        "lift": hits / count * (total / positives),
+        "cumulative_response": response,
+        "cumulative_response_rate": cut.positives / (ends * total),
+        "cumulative_lift": response / ends,
+        "ks": np.where(ladder.total("negatives") > 0, response - passed, np.nan),
+        "error_bound": cut.bound / positives,
+    }
+
+
+def _between(values: np.ndarray, cut: Cut) -> np.ndarray:
+    """The sum of a measure from each cut to the next.
+
+    Differences of a running sum would lose a group of tiny scores below large ones.
+    """
+    rows, width = values.shape
+    edges = np.hstack([np.zeros((rows, 1), np.int64), cut.bucket])
+    flat = edges + np.arange(rows)[:, None] * width
+    whole = np.add.reduceat(values.ravel(), flat.ravel()).reshape(edges.shape)[:, :-1]
+    whole = np.where(np.diff(edges, axis=1) > 0, whole, 0.0)
+    return whole + np.diff(cut.fraction * pick(values, cut.bucket), prepend=0, axis=1)

@@ -1,0 +1,55 @@
+"""The upper convex hull of ROC points."""
+
+from typing import Any
+
+import numpy as np
+
+from evalspark.core.arrays import run_starts
+
+_FLAT = 1e-12
+
+
+def corners(x: np.ndarray, y: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """True at the corners of each row's hull, its two ends included.
+
+    Along a row neither x nor y falls. A point on a straight stretch is no corner.
+    """
+    at = np.flatnonzero(present)
+    xs, ys, row = x.ravel()[at], y.ravel()[at], at // x.shape[1]
+    moved = run_starts(row, xs, ys)
+    at, xs, ys, row = at[moved], xs[moved], ys[moved], row[moved]
+    # A point on or under the line between its neighbours is no corner, whatever else is dropped.
+    # On real curves each sweep drops about half; the few rows where it stalls are finished singly.
+    for _ in range(30):
+        dx, dy = np.diff(xs), np.diff(ys)
+        keep = np.ones(len(at), bool)
+        keep[1:-1] = _turns(dx[:-1], dy[:-1], dx[1:], dy[1:]) | (row[:-2] != row[2:])
+        unfinished = row[~keep]
+        if not len(unfinished):
+            break
+        at, xs, ys, row = at[keep], xs[keep], ys[keep], row[keep]
+    found = np.zeros(present.size, bool)
+    found[at] = True
+    for number in np.unique(unfinished):
+        own = slice(*row.searchsorted([number, number + 1]))
+        found[at[own]] = False
+        found[at[own][_chain(xs[own].tolist(), ys[own].tolist())]] = True
+    return found.reshape(present.shape)
+
+
+def _turns(dx1: Any, dy1: Any, dx2: Any, dy2: Any) -> Any:
+    """Whether the second step is flatter than the first. Takes numbers or arrays."""
+    return dy1 * dx2 > dy2 * dx1 * (1 + _FLAT)
+
+
+def _chain(x: list[float], y: list[float]) -> list[int]:
+    """Andrew's monotone chain."""
+    kept: list[int] = []
+    for new in range(len(x)):
+        while len(kept) > 1:
+            a, b = kept[-2:]
+            if _turns(x[b] - x[a], y[b] - y[a], x[new] - x[b], y[new] - y[b]):
+                break
+            kept.pop()
+        kept.append(new)
+    return kept

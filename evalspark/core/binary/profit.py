@@ -1,0 +1,71 @@
+"""Revenue, cost and profit at every point."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evalspark.core.buckets import amount_sum
+from evalspark.core.ladder import SLACK, Ladder
+from evalspark.spec.profit import Amount, Profit, is_campaign, terms
+
+_SIDES = {"tp": "positives", "fn": "positives", "fp": "negatives", "tn": "negatives"}
+ACTED = ("tp", "fp")
+
+
+class Ledger(NamedTuple):
+    revenue: np.ndarray
+    cost: np.ndarray
+    profit: np.ndarray
+    with_opportunity: np.ndarray
+    allowed: np.ndarray  # within the capacity and the budget
+
+
+def ledger(ladder: Ladder, profit: Profit, amounts: tuple[str, ...]) -> Ledger:
+    contacts = ladder.running("weight")
+    revenue, cost = np.zeros_like(contacts), np.where(contacts > 0, profit.fixed, 0.0)
+    forgone = np.zeros_like(contacts)
+    for outcome, sign, amount in terms(profit):
+        if amount == 0:
+            continue
+        name, factor = _measure(amount, _SIDES[outcome], amounts)
+        acted = sign * factor * ladder.running(name)
+        rest = sign * factor * ladder.total(name) - acted
+        paid = acted if outcome in ACTED else rest
+        forgone += rest
+        if is_campaign(profit):
+            revenue, cost = (revenue + paid, cost) if sign > 0 else (revenue, cost - paid)
+        else:
+            revenue, cost = revenue + np.maximum(paid, 0), cost - np.minimum(paid, 0)
+    allowed = ladder.points
+    for spent, limit in ((contacts, profit.capacity), (cost, profit.budget)):
+        if limit is not None:
+            allowed = allowed & (spent <= limit * (1 + SLACK))
+    net = revenue - cost
+    return Ledger(
+        revenue, cost, net, net - forgone if is_campaign(profit) else net * np.nan, allowed
+    )
+
+
+def _measure(amount: Amount, side: str, amounts: tuple[str, ...]) -> tuple[str, float]:
+    """The bucket column that an amount is paid on, and its factor."""
+    if isinstance(amount, str):
+        return amount_sum(amounts.index(amount), side), 1.0
+    return side, amount
+
+
+def gain_terms(profit: Profit, side: str) -> list[tuple[int, Amount]]:
+    """What acting on one row of this class changes, as signed amounts to add."""
+    own = [term for term in terms(profit) if _SIDES[term[0]] == side]
+    return [(sign if outcome in ACTED else -sign, amount) for outcome, sign, amount in own]
+
+
+def upside(ladder: Ladder, profit: Profit) -> np.ndarray:
+    """The most that acting on any part of each bucket can add; NaN if that is unknown."""
+    gains = {side: gain_terms(profit, side) for side in ("positives", "negatives")}
+    if any(isinstance(amount, str) for side in gains.values() for _, amount in side):
+        return ladder["upside"] if "upside" in ladder else np.full(ladder.index.shape, np.nan)
+    positives, negatives = (
+        ladder[side] * max(sum(sign * float(amount) for sign, amount in parts), 0.0)
+        for side, parts in gains.items()
+    )
+    return positives + negatives

@@ -1,0 +1,115 @@
+"""What every evaluation does with its input: weights, slices, models and invalid rows."""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from evalspark.spark.columns import numeric, require_frame, resolve
+from evalspark.spark.slices import Slices, choose, copies
+from evalspark.spark.state import State
+from evalspark.spark.workspace import Workspace
+from evalspark.spec import arguments
+from evalspark.spec.errors import InputError
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A row is valid if `holds` is true for every rule. `fault` describes the other values."""
+
+    role: str
+    name: str
+    holds: Column
+    fault: str = "null or NaN"
+
+
+class Rows:
+    """The caller's frame with the arguments that all tasks share. Tasks add their `rules`."""
+
+    def __init__(
+        self,
+        df: DataFrame,
+        *,
+        weight: str | None,
+        by: Any,
+        invalid: str,
+        max_slices: int | None,
+        scratch: "str | os.PathLike[str] | None",
+        reserved: Iterable[str],
+    ) -> None:
+        require_frame(df)
+        self.invalid = arguments.one_of("invalid", invalid, ("error", "drop"))
+        self.max_slices = (
+            None if max_slices is None else arguments.whole_number("max_slices", max_slices, 1)
+        )
+        self.slices = Slices(df, by, reserved)
+        self.workspace = Workspace(df.sparkSession, scratch)
+        self.rules: list[Rule] = []
+        self.weight_name: str | None = None
+        self._weight = F.lit(1.0)
+        if weight is not None:
+            self._weight = numeric(df, weight, "weight")
+            self.weight_name = resolve(df, weight, "weight")[1].name
+            usable = (self._weight > 0) & (self._weight < float("inf"))
+            self.rules.append(
+                Rule("weight", self.weight_name, usable, "null, NaN, negative or infinite")
+            )
+            df = df.where(~self._weight.eqNullSafe(0.0))  # weight 0 is a deleted row
+        self.df = df
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"weight": self.weight_name, "invalid": self.invalid}
+
+    def select(
+        self, shared: Mapping[str, Column], per_model: Mapping[str, Sequence[Column]] | None = None
+    ) -> DataFrame:
+        """`valid`, `weight`, the slice columns and these values; a row for each `model`."""
+        valid = F.coalesce(reduce(operator.and_, (rule.holds for rule in self.rules)), F.lit(False))
+        values = {"valid": valid, "weight": self._weight, **shared}
+        each = {f"{n}_{i}": c for n, cs in (per_model or {}).items() for i, c in enumerate(cs)}
+        named = [column.alias(name) for name, column in {**values, **each}.items()]
+        rows = self.df.select(*named, *self.slices.selected)
+        if not per_model:
+            return rows
+        count = len(each) // len(per_model)
+        chosen = {
+            name: choose(F.col("model"), [F.col(f"{name}_{index}") for index in range(count)])
+            for name in per_model
+        }
+        return copies(rows, "model", count).withColumns(chosen).drop(*each)
+
+    def scanned(self, task: str, models: Iterable[str], aggregates: DataFrame) -> State:
+        """Run the first scan, within the limit on slices."""
+        self.slices.refuse_early(self.df, self.max_slices)
+        state = State(self.slices.keys(task, models), self.workspace, aggregates).settled()
+        self.slices.refuse_above(state.slices or 0, self.max_slices)
+        return state
+
+    def require_valid(self, totals: Sequence[Mapping[str, Any]]) -> None:
+        """Apply the invalid-row rules to the overall `rows` and `invalid_rows` of a scan."""
+        if not totals:
+            weighted = " with a weight above 0" if self.weight_name else ""
+            raise InputError(f"The input has no rows{weighted}. Check its source and any filter.")
+        valid, invalid = totals[0]["rows"], totals[0]["invalid_rows"]
+        if valid and not (invalid and self.invalid == "error"):
+            return
+        # Only this failure pays for counting column by column.
+        faults = [F.count_if(~F.coalesce(rule.holds, F.lit(False))) for rule in self.rules]
+        counts = self.df.agg(*(fault.alias(f"n{i}") for i, fault in enumerate(faults))).collect()[0]
+        causes = "; ".join(
+            f"the {rule.role} column {rule.name!r} is {rule.fault} in {count:,}"
+            for rule, count in zip(self.rules, counts, strict=True)
+            if count
+        )
+        if not valid:
+            raise InputError(f"None of the {invalid:,} rows is valid: {causes}. Mend the input.")
+        raise InputError(
+            f"{invalid:,} of {valid + invalid:,} rows are invalid: {causes}. Mend them, or leave "
+            'them out and count them with invalid="drop" (--invalid drop).'
+        )

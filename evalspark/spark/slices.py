@@ -1,0 +1,152 @@
+"""The `by` argument: which columns slice the rows, and how many slices they may make."""
+
+import operator
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from evalspark.core.keys import Keys
+from evalspark.spark import transfer
+from evalspark.spark.columns import resolve
+from evalspark.spec.errors import InputError, listing
+from evalspark.spec.info import OVERALL, ReportInfo, slicing_name
+from evalspark.spec.tables import CHECKS
+
+MAX_SLICES = 500_000
+_PEEK_ROWS = 10_000
+_ALWAYS_RESERVED = ("model", "slice", "run_id", *CHECKS.names)
+
+
+class Slices:
+    """`reserved` has the columns of the report's tables, which a slice column must not shadow."""
+
+    def __init__(self, df: DataFrame, by: Any, reserved: Iterable[str]) -> None:
+        self._columns: dict[str, Column] = {}
+        slicings: dict[frozenset[str], tuple[str, ...]] = {}
+        for names in _slicings(by):
+            slicing = tuple(dict.fromkeys(self._add(df, name) for name in names))
+            slicings.setdefault(frozenset(slicing), slicing)
+        self.slicings = tuple(slicing for slicing in slicings.values() if slicing)
+        labels = [OVERALL, *map(slicing_name, self.slicings)]
+        if len(set(labels)) < len(labels):
+            raise InputError(
+                f"The slicings {listing(labels)} cannot be told apart by name. Rename the column."
+            )
+        self.by_columns = _report_names(list(self._columns), [*_ALWAYS_RESERVED, *reserved])
+        self.selected = [column.alias(f"by_{i}") for i, column in enumerate(self._columns.values())]
+        self._types = (
+            transfer.arrow_schema(df.select(*self.selected)).types if self.selected else []
+        )
+
+    def _add(self, df: DataFrame, name: object) -> str:
+        column, field = resolve(df, name, "by")
+        kind = field.dataType
+        if isinstance(kind, T.StringType | T.VarcharType | T.CharType | T.NullType):
+            column = column.cast(
+                "string"
+            )  # without any collation, so that one spelling is one slice
+        elif not isinstance(kind, T.AtomicType) or kind.typeName() == "variant":
+            raise InputError(
+                f"The by column {field.name!r} is {kind.simpleString()}, but a slice needs a plain "
+                "value. Pick one of its fields, or cast it to string."
+            )
+        self._columns.setdefault(field.name, column)
+        return field.name
+
+    def keys(self, task: str, models: Iterable[str]) -> Keys:
+        info = ReportInfo(task, tuple(models), self.slicings, self.by_columns)
+        return Keys(info, tuple(self._types))
+
+    def fan_out(self, rows: DataFrame) -> DataFrame:
+        """Each row once for the overall slice and once for each slicing, marked in `slicing`."""
+        rows = copies(rows, "slicing", len(self.slicings) + 1)
+        masked = {}
+        for index, name in enumerate(self._columns):
+            users = [number for number, slicing in enumerate(self.slicings, 1) if name in slicing]
+            masked[f"by_{index}"] = F.when(F.col("slicing").isin(users), F.col(f"by_{index}"))
+        return rows.withColumns(masked) if masked else rows
+
+    def refuse_early(self, df: DataFrame, limit: int | None) -> None:
+        """Refuse far too many slices before the scan, which would shuffle every row.
+
+        If the first rows hardly ever repeat a slice, the slice columns alone are counted.
+        """
+        if limit is None or not self.slicings:
+            return
+        hashes = [F.xxhash64(*(self._columns[name] for name in names)) for names in self.slicings]
+        first = df.select(*(h.alias(f"h{i}") for i, h in enumerate(hashes))).take(_PEEK_ROWS)
+        if len(first) < _PEEK_ROWS:
+            return
+        pairs = _PEEK_ROWS * (_PEEK_ROWS - 1) / 2
+        repeats = [
+            sum(n * (n - 1) // 2 for n in Counter(c).values()) for c in zip(*first, strict=True)
+        ]
+        if any(count * limit < pairs for count in repeats):
+            about = sum(df.agg(*(F.approx_count_distinct(h) for h in hashes)).collect()[0])
+            if about > 1.25 * limit:  # five standard errors of the estimate
+                raise self._too_many(f"about {float(f'{about:.2g}'):,.0f}", limit)
+
+    def refuse_above(self, count: int, limit: int | None) -> None:
+        if limit is not None and count > limit:
+            raise self._too_many(f"{count:,}", limit)
+
+    def _too_many(self, count: str, limit: int) -> InputError:
+        return InputError(
+            f"Slicing by {listing(map(slicing_name, self.slicings))} gives {count} slices, and the "
+            f"limit is {limit:,}. Is a column unique to each row? Slice by a coarser one, or "
+            "raise max_slices."
+        )
+
+
+def _slicings(by: Any) -> list[Sequence[Any]]:
+    if by is None:
+        return []
+    if not isinstance(by, list | tuple):
+        return [[by]]
+    if not any(isinstance(item, list | tuple) for item in by):
+        return [by]
+    return [item if isinstance(item, list | tuple) else [item] for item in by]
+
+
+def _report_names(names: list[str], reserved: list[str]) -> dict[str, str]:
+    """Prefix the names that a report column has, without running into another slice column."""
+    taken = {name.lower() for name in reserved}
+    free = {name.lower() for name in names} - taken
+    result = {}
+    for name in names:
+        new = name
+        while new.lower() in taken or (new != name and new.lower() in free):
+            new = f"by_{new}"
+        result[name] = new
+        taken.add(new.lower())
+    return result
+
+
+def copies(rows: DataFrame, name: str, count: int) -> DataFrame:
+    """Each row `count` times, numbered from 0 in a new column. The input is still read once."""
+    numbers = F.lit(0) if count == 1 else F.explode(F.array(*map(F.lit, range(count))))
+    return rows.select("*", numbers.alias(name))
+
+
+def choose(index: Column, options: Sequence[Column], start: int = 0) -> Column:
+    """options[index], by halving, so that many options cost few comparisons."""
+    if len(options) == 1:
+        return options[0]
+    half = len(options) // 2
+    low, high = choose(index, options[:half], start), choose(index, options[half:], start + half)
+    return F.when(index < start + half, low).otherwise(high)
+
+
+def joined(rows: DataFrame, other: DataFrame, on: Sequence[str], how: str) -> DataFrame:
+    """Join on columns of the same names, where a null slice value matches null."""
+    right = other.withColumnsRenamed({name: f"other_{name}" for name in on})
+    pairs = [(name, F.col(name), F.col(f"other_{name}")) for name in on]
+    equal = [a.eqNullSafe(b) if name.startswith("by_") else a == b for name, a, b in pairs]
+    return rows.join(right, reduce(operator.and_, equal), how).drop(
+        *(f"other_{name}" for name in on)
+    )

@@ -1,0 +1,186 @@
+"""Aggregates for each model and slice, on the driver while they are few and else on the cluster.
+
+Either way the same functions, from Arrow to Arrow, do the work, and each is given whole slices.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from evalspark.core.arrays import conformed, stacked
+from evalspark.core.keys import Keys, group_numbers, whole_slices
+from evalspark.spark import transfer
+from evalspark.spark.columns import col
+from evalspark.spark.shipping import Batches, map_partitions
+from evalspark.spark.table import Table
+from evalspark.spark.workspace import Workspace
+
+DRIVER_ROWS = 1_500_000
+DRIVER_SLICES = 5_000
+_BATCH_ROWS = 100_000
+_BATCH_SLICES = 2_000
+_PACKED = pa.schema([("name", pa.string()), ("overall", pa.bool_()), ("data", pa.binary())])
+
+Step = Callable[[pa.Table, list[str]], pa.Table]
+"""Takes the rows of whole slices, and the names of their key columns."""
+Reducer = Callable[[pa.Table, list[str]], Mapping[str, pa.Table]]
+
+
+class State:
+    """Rows that start with the key columns. On the cluster they are lazy until `settled`."""
+
+    def __init__(self, keys: Keys, workspace: Workspace, rows: "pa.Table | DataFrame") -> None:
+        self.keys = keys
+        self.workspace = workspace
+        self._table = Table(workspace.spark, rows)
+        self.local = self._table.local
+        self.slices: int | None = None  # for one model; known once settled
+
+    def like(self, rows: "pa.Table | DataFrame") -> "State":
+        return State(self.keys, self.workspace, rows)
+
+    @property
+    def frame(self) -> DataFrame:
+        return self._table.frame
+
+    @property
+    def lookup(self) -> DataFrame:
+        """The frame, for joining to the input's rows."""
+        small = self.local is not None and self.local.nbytes < 50_000_000
+        return self.frame.hint("broadcast") if small else self.frame
+
+    @property
+    def columns(self) -> pa.Schema:
+        return pa.schema(list(self._table.schema)[len(self.keys.names) :])
+
+    def count(self) -> int:
+        return self._table.count()
+
+    def settled(self, few: bool = False) -> "State":
+        """Compute the rows, once. `few` says that they will most likely fit the driver."""
+        if self.local is not None:
+            return self
+        held = None if few or not self.keys.info.slicings else self.workspace.hold(self.frame)
+        if held is None:
+            table = transfer.collect(self.frame.limit(DRIVER_ROWS + 1))
+            groups = int(group_numbers(table.select(self.keys.names)).max(initial=-1)) + 1
+            if table.num_rows <= DRIVER_ROWS and groups <= DRIVER_SLICES:
+                return self._counted(table, groups)
+            held = self.workspace.require(self.frame)
+        sizes = held.groupBy(*self.keys.names).count()
+        groups, rows = sizes.agg(F.count("*"), F.sum("count")).collect()[0]
+        fits = groups <= DRIVER_SLICES and (rows or 0) <= DRIVER_ROWS
+        return self._counted(transfer.collect(held) if fits else held, groups)
+
+    def _counted(self, rows: "pa.Table | DataFrame", groups: int) -> "State":
+        state = self.like(rows)
+        state.slices = max(groups // len(self.keys.info.models) - 1, 0)
+        return state
+
+    def select(self, names: Sequence[str], present: str | None = None) -> "State":
+        """The keys and these columns, of the rows where `present` is not null."""
+        kept = [*self.keys.names, *names]
+        if self.local is not None:
+            rows = self.local.filter(self.local[present].is_valid()) if present else self.local
+            return self.like(rows.select(kept))
+        frame = self.frame.where(F.col(present).isNotNull()) if present else self.frame
+        return self.like(frame.select(*kept))
+
+    def union(self, *others: "State") -> "State":
+        """All their rows. A column that one lacks is null there."""
+        states = [self, *others]
+        if all(state.local is not None for state in states):
+            tables = [state._table.collect(state.count()) for state in states]
+            return self.like(stacked(tables, pa.unify_schemas([table.schema for table in tables])))
+        frame = self.frame
+        for other in others:
+            frame = frame.unionByName(other.frame, allowMissingColumns=True)
+        return self.like(frame)
+
+    def total(self, name: str) -> float:
+        if self.local is None:
+            return self.frame.agg(F.sum(name)).collect()[0][0] or 0
+        return pc.sum(self.local[name]).as_py() or 0
+
+    def overall(self, ways: Mapping[str, str]) -> list[dict]:
+        """For each model, the "sum", "min" or "max" of columns over its overall slice."""
+        if self.local is None:
+            totals = [getattr(F, way)(name).alias(name) for name, way in ways.items()]
+            rows = self.frame.where(F.col("slicing") == 0).groupBy("model").agg(*totals)
+            return [row.asDict() for row in sorted(rows.collect())]
+        table = self._table.where({"slicing": 0}).collect(self.count())
+        found = table.group_by("model").aggregate(list(ways.items())).sort_by("model").to_pylist()
+        return [{name: row[f"{name}_{way}"] for name, way in ways.items()} for row in found]
+
+    def map(self, step: Step, columns: pa.Schema) -> "State":
+        """Apply a step whose results have the keys and these columns."""
+        names, schema = self.keys.names, self.keys.inner(columns)
+        if self.local is not None:
+            return self.like(conformed(step(self.local, names), schema))
+
+        def run(batches: Batches) -> Iterator[pa.Table]:
+            for table in whole_slices(batches, names, _BATCH_ROWS, _BATCH_SLICES):
+                yield conformed(step(table, names), schema)
+
+        return self.like(map_partitions(self._by_slice(), run, schema))
+
+    def tables(self, reducer: Reducer, columns: Mapping[str, pa.Schema]) -> dict[str, Table]:
+        """Reduce to finished report tables, each with the public keys and its `columns`."""
+        keys, names, spark = self.keys, self.keys.names, self.workspace.spark
+        if self.local is not None:
+            order = [(name, "ascending") for name in names]
+            found = reducer(self.local, names)
+            return {
+                name: Table(spark, keys.publish(found[name].sort_by(order))) for name in columns
+            }
+
+        def run(batches: Batches) -> Iterator[pa.Table]:
+            for slices in whole_slices(batches, names, _BATCH_ROWS, _BATCH_SLICES):
+                for name, table in reducer(slices, names).items():
+                    is_overall = table["slicing"].to_numpy() == 0
+                    for overall in set(is_overall.tolist()):
+                        data = pack(keys.publish(table.filter(is_overall == overall)))
+                        yield pa.table([[name], [overall], [data]], schema=_PACKED)
+
+        # One pass makes every table, so each comes out as compressed Arrow in a binary column.
+        pack = transfer.pack
+        packed = self.workspace.require(map_partitions(self._by_slice(), run, _PACKED), keep=True)
+        packed.count()
+        overall = packed.where("overall").collect()
+        result = {}
+        for name, own in columns.items():
+            schema = keys.public(own)
+            parts = [pa.ipc.open_stream(row.data).read_all() for row in overall if row.name == name]
+            rows = transfer.unpack(packed.where(F.col("name") == name).select("data"), schema)
+            result[name] = Table(spark, rows, stacked(parts, schema))
+        return result
+
+    def _by_slice(self) -> DataFrame:
+        return self.frame.repartition(*self.keys.names).sortWithinPartitions(*self.keys.names)
+
+
+def stored(keys: Keys, workspace: Workspace, table: Table) -> State:
+    """The state behind a report table, such as `buckets`."""
+    names = {"model": keys.info.models, "slicing": keys.slicing_names}
+    if table.local is not None:
+        indexes = [
+            pc.index_in(table.local[column], value_set=pa.array(values, pa.string()))
+            for column, values in zip(("model", "slice"), names.values(), strict=True)
+        ]
+        rest = table.local.drop_columns(["model", "slice", *keys.info.by_columns.values()])
+        by = [table.local[name] for name in keys.info.by_columns.values()]
+        rows = pa.table([*indexes, *by, *rest.columns], schema=keys.inner(rest.schema))
+        return State(keys, workspace, rows)
+    positions = [
+        (F.array_position(F.array(*map(F.lit, values)), F.col(column)) - 1).cast("int").alias(name)
+        for column, (name, values) in zip(("model", "slice"), names.items(), strict=True)
+    ]
+    by_names = list(keys.info.by_columns.values())
+    by = [col(name).alias(f"by_{index}") for index, name in enumerate(by_names)]
+    others = [
+        col(name) for name in table.frame.columns if name not in ("model", "slice", *by_names)
+    ]
+    return State(keys, workspace, table.frame.select(*positions, *by, *others))
