@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from evalspark.core.linear.factor import Factor, Part, combine
 from evalspark.core.linear.fit import Fit, Value, projection
 from evalspark.modeling.design_matrix import DesignMatrix
-from evalspark.spec.errors import InputError
+from evalspark.spec.errors import InputError, changed_input
 
 # Each partition sends one result to the driver; together they stay under this size.
 _COLLECTED_BYTES = 256 * 2**20
@@ -38,7 +38,7 @@ def scan_factor(matrix: DesignMatrix, invalid: str) -> Scanned:
     def decompose(blocks: Blocks) -> list[Any]:
         rows = dropped = 0
         missing, infinite, origin = np.zeros((3, width))
-        triangle = np.zeros((width + 1, width + 1))
+        triangle: Any = np.zeros((width + 1, width + 1))
         for block in blocks:
             finite = np.isfinite(block)
             if not finite.all():
@@ -72,7 +72,7 @@ def scan_factor(matrix: DesignMatrix, invalid: str) -> Scanned:
         return Part(int(counts[index, 0]), origins[index], triangle)
 
     with np.errstate(all="ignore"):
-        factor = combine(map(part, np.flatnonzero(counts[:, 0])))
+        factor = combine(map(part, np.flatnonzero(counts[:, 0]).tolist()))
     if not (np.isfinite(factor.root).all() and np.isfinite(factor.lengths).all()):
         raise InputError("Some values are so large that their sums overflow. Scale them down.")
     return Scanned(factor, dropped)
@@ -90,7 +90,7 @@ def scan_leave_one_out(matrix: DesignMatrix, model: Fit, invalid_rows: int) -> d
     project, spare, gap = projection(model).T, 1 - 1 / factor.rows, _LEVERAGE_GAP
 
     def add_up(blocks: Blocks) -> list[Any]:
-        sums = np.zeros(5)
+        sums: Any = np.zeros(5)
         for block in blocks:
             valid = np.isfinite(block).all(axis=0)
             block = block[: len(used)] if valid.all() else block[: len(used), valid]
@@ -111,11 +111,7 @@ def scan_leave_one_out(matrix: DesignMatrix, model: Fit, invalid_rows: int) -> d
     rows, pivotal, unexplained, squares, absolute = totals
     expected = model.unexplained if factor.lengths[-1] else 0.0
     if rows != factor.rows or abs(unexplained - expected) > 1e-6 + model.rounding:
-        raise InputError(
-            f"The input is not deterministic: two scans of it gave different rows "
-            f"({factor.rows:,} valid ones, then {int(rows):,}) or values. "
-            "Write it to a table or checkpoint it first."
-        )
+        raise changed_input()
     if pivotal:
         why = f"{int(pivotal):,} of the rows each decide a coefficient alone (leverage 1)"
         return {"loocv_rmse": Value(math.nan, why), "loocv_mae": Value(math.nan, why)}

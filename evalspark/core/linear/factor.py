@@ -58,19 +58,23 @@ class Factor:
 
     def reordered(self, columns: Sequence[int]) -> np.ndarray:
         """The triangle of these columns, in this order."""
-        return np.linalg.qr(self.root[:, list(columns)], mode="r")
+        return _triangle(self.root[:, list(columns)])
+
+
+def _triangle(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def combine(parts: Iterable[Part]) -> Factor:
     """Merge one or more parts, none of them empty."""
     first, *others = parts
     width = len(first.origin) + 1
-    triangle = np.zeros((width, width))
+    triangle: np.ndarray = np.zeros((width, width))
     for part in (first, *others):
         moved = part.triangle.copy()
         # The column of ones is zero below the first row, so only that row feels a new origin.
         moved[0, 1:] += moved[0, 0] * (part.origin - first.origin)
-        triangle = np.linalg.qr(np.vstack([triangle, moved]), mode="r")
+        triangle = _triangle(np.vstack([triangle, moved]))
     centred = triangle[1:, 1:]
     lengths = np.hypot.reduce(centred, axis=0, initial=0.0)  # squares could overflow
     return Factor(
