@@ -1,0 +1,177 @@
+"""Test a report against requirements. Only the rows of the metrics in question leave Spark."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evalspark.core.keys import group_numbers
+from evalspark.report.requirements import (
+    Requirement,
+    chosen_models,
+    chosen_slicings,
+    parse_requirement,
+    validate,
+)
+from evalspark.spec.errors import InputError
+from evalspark.spec.info import OVERALL, ReportInfo, slicing_name
+from evalspark.spec.tables import CHECKS
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from evalspark.report.report import Report
+    from evalspark.spark.table import Table
+
+__all__ = ["CheckResult", "parse_requirement", "run_checks", "validate"]
+
+MOST_ROWS = 2_000_000
+NAMED_FAILURES = 10
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """The outcome of `report.check`. It is true if every requirement is met.
+
+    failures: a sentence for each of a requirement's ten worst failures, and a count of the rest.
+    """
+
+    passed: bool
+    failures: list[str]
+    _table: "Table" = field(repr=False)
+
+    @property
+    def checks(self) -> "DataFrame":
+        """A row for each requirement, model and slice that was tested."""
+        return self._table.frame
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def run_checks(report: "Report", requirements: str | Iterable[str]) -> CheckResult:
+    """Test the requirements, and make the outcome the report's `checks` table."""
+    from evalspark.spark.table import Table  # a job reads its requirements before it loads Spark
+
+    info, metrics = report._info, report._tables["metrics"]
+    parsed = validate(requirements, info.task, models=info.models, slicings=info.slicings)
+    keys = ["model", "slice", *info.by_columns.values()]
+    types = metrics.schema
+    schema = pa.schema([*((name, types.field(name).type) for name in keys), *CHECKS])
+    outcomes, failures = [schema.empty_table()], []
+    for requirement in parsed:
+        models = _models(info, requirement)
+        tested = _test(_rows(info, metrics, requirement, models, keys), requirement, keys, schema)
+        missed = [model for model in models if model not in tested["model"].unique().to_pylist()]
+        outcome = pa.concat_tables([tested, _unmatched(info, requirement, missed, schema)])
+        outcomes.append(outcome)
+        failures += _sentences(info, requirement, outcome)
+    table = Table(report._spark, pa.concat_tables(outcomes))
+    report._tables["checks"] = table
+    return CheckResult(not failures, failures, table)
+
+
+def _models(info: ReportInfo, requirement: Requirement) -> list[str]:
+    models = chosen_models(requirement, info.models)
+    if requirement.test.metric == "auc_difference" and requirement.model is None:
+        return [model for model in models if model != info.settings.get("baseline")] or models
+    return models
+
+
+def _rows(
+    info: ReportInfo, metrics: "Table", requirement: Requirement, models: list[str], keys: list[str]
+) -> pa.Table:
+    """The rows of `metrics` that the requirement is about."""
+    slices: Any = OVERALL
+    if requirement.on_slices:
+        slices = list(map(slicing_name, chosen_slicings(requirement, info.slicings)))
+
+    def fetch(metric: str) -> pa.Table:
+        wanted = {"slice": slices, "model": models, "metric": metric}
+        rows = metrics.where(wanted).collect(MOST_ROWS + 1)
+        if rows.num_rows > MOST_ROWS:
+            raise InputError(
+                f"A requirement can cover {MOST_ROWS:,} pairs of model and slice, but "
+                f"{requirement.text!r} covers more. Narrow it with 'for MODEL' or 'of COLUMN', "
+                "or filter report.metrics in Spark."
+            )
+        return rows
+
+    rows, size = fetch(requirement.test.metric), requirement.size
+    if size is None or not rows.num_rows:
+        return rows
+    sizes = fetch(size.metric)
+    values = _numbers(sizes[size.column])
+    # Only a slice that is known to be small is let off.
+    small = sizes.filter(~size.holds(values) & ~np.isnan(values))
+    numbers = group_numbers(pa.concat_tables([rows.select(keys), small.select(keys)]))
+    return rows.filter(~np.isin(numbers[: rows.num_rows], numbers[rows.num_rows :]))
+
+
+def _test(rows: pa.Table, requirement: Requirement, keys: list[str], schema: pa.Schema) -> pa.Table:
+    test, count = requirement.test, rows.num_rows
+    values = _numbers(rows[test.column])
+    no_interval = np.isnan(values) & ~np.isnan(_numbers(rows["value"]))
+    too_close = np.abs(values - test.limit) < _numbers(rows["error_bound"])
+    notes = pc.if_else(no_interval, "there is no interval for this value", rows["note"])
+    notes = pc.if_else(too_close, "the limit lies within the value's error bound", notes)
+    columns = {
+        **{name: rows[name] for name in keys},
+        "check": pa.repeat(requirement.text, count),
+        "metric": rows["metric"],
+        "value": rows[test.column],
+        "passed": test.holds(values),
+        "note": notes,
+    }
+    return pa.table(columns, schema=schema)
+
+
+def _unmatched(
+    info: ReportInfo, requirement: Requirement, models: list[str], schema: pa.Schema
+) -> pa.Table:
+    """A failure for each model about which the requirement found nothing to test."""
+    note = f"the report has no {requirement.test.metric} for this model"
+    if requirement.on_slices and not info.slicings:
+        note = "the report has no slices; evaluate with by="
+    elif requirement.size:
+        note = f"no slice of the stated size has a row for {requirement.test.metric}"
+    row = {
+        "slice": OVERALL,
+        "check": requirement.text,
+        "metric": requirement.test.metric,
+        "passed": False,
+        "note": note,
+    }
+    return pa.Table.from_pylist([{"model": model, **row} for model in models], schema=schema)
+
+
+def _sentences(info: ReportInfo, requirement: Requirement, outcome: pa.Table) -> list[str]:
+    failed = outcome.filter(pc.invert(outcome["passed"]))
+    misses = np.abs(_numbers(failed["value"]) - requirement.test.limit)
+    worst = failed.take(np.argsort(-misses, kind="stable")[:NAMED_FAILURES])  # null sorts last
+    sentences = [_sentence(info, requirement, row) for row in worst.to_pylist()]
+    if rest := failed.num_rows - worst.num_rows:
+        sentences.append(f"{requirement.text}: {rest:,} more failures are in the checks table.")
+    return sentences
+
+
+def _sentence(info: ReportInfo, requirement: Requirement, row: dict[str, Any]) -> str:
+    test, value = requirement.test, row["value"]
+    columns = next((names for names in info.slicings if slicing_name(names) == row["slice"]), ())
+    values = [(name, row[info.by_columns[name]]) for name in columns]
+    where = " and ".join(f"{name} is {'null' if v is None else v}" for name, v in values)
+    shown = "missing" if value is None else f"{value:.4g}"
+    if value is not None and (test.holds(float(shown)) or "e+" in shown):
+        shown = f"{value:.17g}" if test.holds(float(f"{value:.10g}")) else f"{value:.10g}"
+    return (
+        f"{requirement.text}: {test.subject} is {shown} for {row['model']}"
+        + (f" where {where}" if where else "")
+        + (f" ({row['note']})." if row["note"] else ".")
+    )
+
+
+def _numbers(column: pa.ChunkedArray) -> np.ndarray:
+    return column.fill_null(np.nan).to_numpy()

@@ -1,0 +1,140 @@
+"""The language of quality gates, such as "roc_auc.ci_low >= 0.7 on every slice". No Spark."""
+
+import math
+import operator
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalspark.spec.errors import InputError, unknown
+from evalspark.spec.metrics import declared
+
+_OPERATORS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+_ENDS = ("ci_low", "ci_high")
+_NUMBER = r"[-+]?(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_NAME = r"""(?:"[^"]*"|'[^']*'|[^\s,"']+)"""
+_COMPARISON = rf"(\w+)(?:\.(\w+))?\s*({'|'.join(_OPERATORS)})\s*({_NUMBER})"
+_FOR = rf"\s+for\s+({_NAME})"
+_ON = rf"\s+(on)\s+every\s+slice(?:\s+of\s+({_NAME}(?:\s*,\s*{_NAME})*))?"
+_REQUIREMENT = re.compile(
+    rf"{_COMPARISON}(?:{_FOR})?(?:{_ON}(?:\s+with\s+{_COMPARISON})?)?(?:{_FOR})?", re.IGNORECASE
+)
+_TOP_K = re.compile(r"top_\d+_accuracy")  # named after the caller's top_k, so never declared
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`column` is the column of the `metrics` table: value, ci_low or ci_high."""
+
+    metric: str
+    column: str
+    sign: str
+    limit: float
+
+    @property
+    def subject(self) -> str:
+        return self.metric if self.column == "value" else f"{self.metric}.{self.column}"
+
+    def holds(self, values: Any) -> Any:
+        """For a NumPy array with NaN for null, which never passes."""
+        return _OPERATORS[self.sign](values, self.limit) & (values == values)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """model: None for every model. slicing: its columns, or none for every slicing."""
+
+    text: str
+    test: Comparison
+    model: str | None = None
+    on_slices: bool = False
+    slicing: tuple[str, ...] = ()
+    size: Comparison | None = None
+
+
+def parse_requirement(text: object) -> Requirement:
+    match = _REQUIREMENT.fullmatch(text.strip()) if isinstance(text, str) else None
+    if match is None or (match[5] and match[12]):
+        raise InputError(
+            f"Cannot read the requirement {text!r}. The form is METRIC[.ci_low|.ci_high] >= NUMBER "
+            "[for MODEL] [on every slice [of COLUMN] [with rows >= NUMBER]], with one of "
+            f"{' '.join(_OPERATORS)}. Examples: 'roc_auc >= 0.75', "
+            "'roc_auc.ci_low > 0.6 for challenger on every slice with rows >= 500'."
+        )
+    groups, model = match.groups(), match[5] or match[12]
+    return Requirement(
+        text=match[0],
+        test=_comparison(*groups[:4]),
+        model=_unquoted(model) if model else None,
+        on_slices=bool(match[6]),
+        slicing=tuple(map(_unquoted, re.findall(_NAME, match[7] or ""))),
+        size=_comparison(*groups[7:11]) if match[8] else None,
+    )
+
+
+def validate(
+    requirements: str | Iterable[str],
+    task: str,
+    *,
+    models: Collection[str] | None = None,
+    slicings: Iterable[Sequence[str]] | None = None,
+) -> list[Requirement]:
+    """Parse the requirements, and refuse a metric, model or slicing that does not exist.
+
+    Models and slicings are checked if they are given.
+    """
+    listed = isinstance(requirements, Iterable) and not isinstance(requirements, str)
+    texts: Any = requirements if listed else [requirements]
+    parsed = list(dict.fromkeys(map(parse_requirement, texts)))
+    metrics = declared(task)
+    for requirement in parsed:
+        for part in filter(None, (requirement.test, requirement.size)):
+            top_k = task == "multiclass" and _TOP_K.fullmatch(part.metric)
+            if part.metric not in metrics and not top_k:
+                raise unknown(f"{task} metric", part.metric, metrics)
+        if models is not None:
+            chosen_models(requirement, models)
+        if slicings is not None:
+            chosen_slicings(requirement, slicings)
+    return parsed
+
+
+def chosen_models(requirement: Requirement, models: Collection[str]) -> list[str]:
+    name = requirement.model
+    if name is None:
+        return list(models)
+    found = [name] if name in models else [m for m in models if m.lower() == name.lower()]
+    if not found:
+        raise unknown("model", name, models)
+    return found
+
+
+def chosen_slicings(
+    requirement: Requirement, slicings: Iterable[Sequence[str]]
+) -> list[tuple[str, ...]]:
+    every = [tuple(columns) for columns in slicings]
+    wanted = {name.lower() for name in requirement.slicing}
+    found = [columns for columns in every if not wanted or wanted == set(map(str.lower, columns))]
+    if wanted and not found:
+        raise unknown("slicing", ", ".join(requirement.slicing), map(", ".join, every))
+    return found
+
+
+def _comparison(metric: str, end: str | None, sign: str, limit: str) -> Comparison:
+    if end and end.lower() not in _ENDS:
+        raise unknown("interval end", end, _ENDS)
+    if not math.isfinite(float(limit)):
+        raise InputError(f"A requirement's limit must be a finite number, but it is {limit}.")
+    return Comparison(metric.lower(), (end or "value").lower(), sign, float(limit))
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1] if name[0] in "\"'" else name
