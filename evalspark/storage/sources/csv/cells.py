@@ -1,0 +1,133 @@
+"""Spark expressions that turn a cell's text into its value, or stop the scan and say why."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from evalspark.storage.sources.csv import notation
+from evalspark.storage.sources.csv.columns import WHOLE_WITH_POINT, CsvColumn, Kind
+from evalspark.storage.sources.csv.encoding import Encoding
+from evalspark.storage.sources.csv.layout import SPACES
+from evalspark.storage.sources.failures import stop
+
+
+def raw(index: int) -> Column:
+    return F.col(f"_cell{index}")
+
+
+def decoded(text: Column, encoding: Encoding) -> Column:
+    return F.translate(text, encoding.wrong, encoding.right) if encoding.wrong else text
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The rules for one file.
+
+    missing: the texts, in lower case, that mean a missing value.
+    guessed_utf8: whether bytes that are not UTF-8 show that the guess was wrong.
+    above: the rows above the data, whose cells are never an error.
+    """
+
+    encoding: Encoding
+    guessed_utf8: bool
+    missing: Sequence[str]
+    above: Sequence[Sequence[str]]
+    positive: str | None
+    classes: Sequence[str]
+
+    def value(self, column: CsvColumn, kind: Kind) -> Column:
+        text = F.btrim(decoded(raw(column.index), self.encoding), F.lit(SPACES))
+        if kind in (Kind.NUMBER, Kind.GUESSED_NUMBER):
+            return self._number(text, column, guessed=kind is Kind.GUESSED_NUMBER)
+        # NA is a missing label, but as a slice it is North America.
+        absent = text == "" if kind is Kind.TEXT else F.lower(text).isin(self._missing_words())
+        result = F.when(text.isNull() | absent, None)
+        if self.guessed_utf8:
+            fix = "which is not UTF-8. Name the encoding, as in --option encoding=windows-1252."
+            result = result.when(text.contains("\ufffd"), self._stop(text, column, fix))
+        if kind is Kind.LABEL:
+            return result.when(text.isin("0", "1"), text).otherwise(self._label(text))
+        return result.otherwise(self._class(text) if kind is Kind.CLASS else text)
+
+    def _missing_words(self) -> list[str]:
+        """A stated class or positive label, such as "none", is never a missing value."""
+        meant = {name.lower() for name in (*self.classes, self.positive or "") if name}
+        return [text for text in self.missing if text not in meant]
+
+    def _label(self, text: Column) -> Column:
+        label = F.lower(_without_point(text))
+        if self.positive is None:
+            return label
+        positive = re.sub(WHOLE_WITH_POINT, r"\1", self.positive.strip()).lower()
+        return F.when(label == positive, self.positive).otherwise(label)
+
+    def _class(self, text: Column) -> Column:
+        spellings = {re.sub(WHOLE_WITH_POINT, r"\1", c).lower(): c for c in self.classes}
+        if not spellings:
+            return _without_point(text)
+        known = F.create_map(*(F.lit(part) for pair in spellings.items() for part in pair))
+        name = _without_point(text)
+        return (
+            F.when(text.isin(list(self.classes)), text)
+            .when(F.lower(name).isin(list(spellings)), known[F.lower(name)])
+            .otherwise(name)
+        )
+
+    def _number(self, text: Column, column: CsvColumn, guessed: bool) -> Column:
+        mark = column.mark or "."
+        bare = F.regexp_replace(text, notation.DECORATION, "")
+        bare = F.translate(F.regexp_replace(bare, notation.DECORATION, ""), "\u2212", "-")
+        readable = bare.rlike(notation.plain_pattern(mark))
+        if column.mark:
+            readable |= bare.rlike(notation.grouped_pattern(mark))
+        digits = F.translate(bare, mark + notation.grouping(mark), ".")
+        percent = text.contains("%")
+
+        result = F.when(text.isNull(), None)
+        fix = "which is not a number. Correct it, or pass --missing TEXT if it means no value"
+        if guessed:
+            fix = (
+                "but the rows at the top hold plain numbers. Name the column in --text-columns "
+                "or --number-columns"
+            )
+            result = result.when(text.rlike(notation.CODE), self._stop(text, column, f"{fix}."))
+        other_mark = "," if mark == "." else "."
+        return (
+            result.when(
+                text.rlike(notation.plain_pattern(mark)),
+                (text if mark == "." else F.translate(text, ",", ".")).cast("double"),
+            )
+            .when(F.lower(text).isin(list(self.missing)), None)
+            .when(text.rlike(notation.INFINITY), text.cast("double"))
+            # An exponent rather than a division, so that 7.1% is the same double as 0.071.
+            .when(
+                readable & percent & ~F.lower(bare).contains("e"),
+                F.concat(digits, F.lit("e-2")).cast("double"),
+            )
+            .when(readable, digits.cast("double") / F.when(percent, 100).otherwise(1))
+            .when(
+                bare.rlike(notation.plain_pattern(other_mark)),
+                self._stop(
+                    text,
+                    column,
+                    f"but its decimal mark is taken to be {mark!r}. Use one mark throughout, "
+                    "and state it with --decimal.",
+                ),
+            )
+            .otherwise(self._stop(text, column, f"{fix}."))
+        )
+
+    def _stop(self, text: Column, column: CsvColumn, why: str) -> Column:
+        row = ["in the row that starts with '", decoded(raw(0), self.encoding), "', "]
+        error = stop(*row, f"the column {column.name!r} holds '", text, f"', {why}")
+        # Spark is free to compute a value before it has filtered the header out.
+        own = [row[column.index].lower() for row in self.above if len(row) > column.index]
+        return F.when(~F.lower(F.translate(text, '\ufeff"', "")).isin(own), error) if own else error
+
+
+def _without_point(text: Column) -> Column:
+    """pandas writes the label 1 as 1.0 once its column has a gap."""
+    return F.regexp_replace(text, WHOLE_WITH_POINT, "$1")
