@@ -38,10 +38,11 @@ _KNOWN = {
 
 def stop(*parts: str | Column) -> Column:
     """An expression that ends the scan of a file; `explained` turns it into an InputError."""
-    pieces = ["<input ", F.col("_metadata.file_size"), ">", F.col("_metadata.file_name"), ": "]
+    size, name = F.col("_metadata.file_size"), F.col("_metadata.file_name")
+    pieces: list[str | Column] = ["<input ", size, ">", name, ": ", *parts, "</input>"]
     texts = [
         F.lit(part) if isinstance(part, str) else F.substring(part.cast("string"), 1, 200)
-        for part in (*pieces, *parts, "</input>")
+        for part in pieces
     ]
     return F.raise_error(F.concat_ws("", *texts))
 

@@ -121,7 +121,7 @@ class Cells:
         )
 
     def _stop(self, text: Column, column: CsvColumn, why: str) -> Column:
-        row = ["in the row that starts with '", decoded(raw(0), self.encoding), "', "]
+        row = ("in the row that starts with '", decoded(raw(0), self.encoding), "', ")
         error = stop(*row, f"the column {column.name!r} holds '", text, f"', {why}")
         # Spark is free to compute a value before it has filtered the header out.
         own = [row[column.index].lower() for row in self.above if len(row) > column.index]

@@ -1,0 +1,98 @@
+"""Split the command line into a subcommand and the words given for each setting."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from evalspark.cli import kinds
+from evalspark.cli.commands import COMMANDS, Command
+from evalspark.cli.options import Option
+from evalspark.spec.errors import InputError, unknown
+from evalspark.spec.version import VERSION
+
+_STATUSES = "exit status: 0 done, 2 bad input or usage, 3 a --require check failed, 1 anything else"
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings
+        )
+        # Otherwise "--bands -1,0,1" and "--threshold -1e-3" would look like further flags.
+        self._negative_number_matcher = re.compile(r"^-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+def parse(words: Sequence[str]) -> tuple[Command, dict[str, Any]]:
+    """Only the settings that were given are returned. --help and --version raise SystemExit."""
+    if not words or words[0] in ("-h", "--help", "--version"):
+        _overview().parse_args(words[:1])
+        raise InputError(f"Name a command.\n\n{_overview().format_help().rstrip()}")
+    if words[0] not in COMMANDS:
+        raise unknown("command", words[0].partition("=")[0], COMMANDS)
+    command = COMMANDS[words[0]]
+    given, strays = _parser(command).parse_known_args(words[1:])
+    if strays:
+        raise _stray_error(command, strays)
+    return command, {key: value for key, value in vars(given).items() if value is not None}
+
+
+def _overview() -> _Parser:
+    lines = "\n".join(f"  {name:<16}{command.summary}" for name, command in COMMANDS.items())
+    parser = _Parser(
+        prog="evalspark",
+        usage="evalspark COMMAND [--config FILE] [flags]",
+        description=f"Evaluate model predictions in Spark.\n\ncommands:\n{lines}",
+        epilog=f"evalspark COMMAND --help lists a command's flags.\n{_STATUSES}",
+    )
+    parser.add_argument("--version", action="version", version=f"evalspark {VERSION}")
+    return parser
+
+
+def _parser(command: Command) -> _Parser:
+    program = f"evalspark {command.name}"
+    needed = [option for option in command.options.values() if option.positional or option.required]
+    words = [o.value if o.positional else f"{o.flag} {o.value}" for o in needed]
+    parser = _Parser(
+        prog=program,
+        usage=" ".join([program, *words, "[--config FILE] [flags]"]),
+        description=f"{command.summary}\n\nexample:\n  {program} {command.example}",
+        epilog=_STATUSES,
+    )
+    parser.add_argument(
+        "--config",
+        metavar="FILE",
+        help="a TOML file with these settings, such as run_id for --run-id; flags override it",
+    )
+    for title, options in command.groups.items():
+        group = parser.add_argument_group(title)
+        for option in options:
+            _add(group, option)
+    return parser
+
+
+def _add(group: Any, option: Option) -> None:
+    text = option.help + (f" (TOML: [{option.key}])" if option.singular else "")
+    if option.positional:
+        group.add_argument(option.key, nargs="?", metavar=option.value, help=text)
+    elif option.kind is kinds.SWITCH:
+        action = argparse.BooleanOptionalAction
+        group.add_argument(option.flag, dest=option.key, action=action, help=text)
+    else:
+        how = option.kind.argparse
+        group.add_argument(option.flag, dest=option.key, metavar=option.value, help=text, **how)
+
+
+def _stray_error(command: Command, strays: list[str]) -> InputError:
+    # A value is never repeated in the message: it could be a password.
+    flags = [word.partition("=")[0] for word in strays if re.match("--?[A-Za-z]", word)]
+    if not flags:
+        return InputError(
+            "A word on the command line belongs to no flag. Put quotes around a value with "
+            f"spaces, and see evalspark {command.name} --help."
+        )
+    known = [option.flag for option in command.options.values() if not option.positional]
+    return unknown("flag", flags[0], [*known, "--config"])

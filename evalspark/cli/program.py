@@ -1,0 +1,58 @@
+"""From the command line to an exit status."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+
+from evalspark.cli import console, parser, results
+from evalspark.cli.cluster import StartError
+from evalspark.cli.settings import Settings, resolve
+from evalspark.spec.errors import InputError
+from evalspark.storage.sources.secrets import scrub
+
+FAILED, BAD_INPUT = 1, 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status.
+
+    0: done. 2: bad input or usage. 3: a --require check failed. 1: anything else.
+    """
+    settings: Settings = {}
+    try:
+        command, flags = parser.parse(sys.argv[1:] if argv is None else argv)
+        settings = resolve(command, flags)
+        results.check_files(settings)
+    except SystemExit:  # --help or --version, which argparse has printed
+        return 0
+    except InputError as error:
+        return _fail(BAD_INPUT, str(error), {})
+    try:
+        from evalspark.cli.job import run
+
+        return run(command.name, settings)
+    except InputError as error:
+        return _fail(BAD_INPUT, str(error), settings)
+    except StartError as error:
+        return _fail(FAILED, str(error), settings)
+    except KeyboardInterrupt:
+        return _fail(FAILED, "Interrupted.", settings)
+    except Exception as error:
+        console.write(scrub(traceback.format_exc(), settings.get("options_env", {})), sys.stderr)
+        summary = str(error).strip().split("\n")[0]
+        return _fail(FAILED, f"{type(error).__name__}: {summary}", settings)
+
+
+def run_script(command: str) -> None:
+    """The body of a script in jobs/. It returns on success: some platforms fail any SystemExit."""
+    if status := main([command, *sys.argv[1:]]):
+        sys.exit(status)
+
+
+def _fail(status: int, message: str, settings: Settings) -> int:
+    message = scrub(message, settings.get("options_env", {}))
+    console.write(f"evalspark: error: {message}", sys.stderr)
+    with suppress(OSError):  # so that an orchestrator does not find the last run's success
+        results.write_json(settings, {"status": "error", "exit_status": status, "error": message})
+    return status

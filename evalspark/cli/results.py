@@ -1,0 +1,94 @@
+"""What the job leaves for people and orchestrators: the summary, the page and the JSON file."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evalspark.cli import console
+from evalspark.cli.settings import Settings
+from evalspark.spec.errors import InputError
+
+if TYPE_CHECKING:
+    from evalspark.report.report import Report
+
+CHECK_FAILED = 3
+STDOUT = "-"
+_FILES = {"Page": "html", "JSON": "json"}
+
+
+def check_files(settings: Settings) -> None:
+    """Refuse, before the scan, a page or JSON file that cannot or must not be written."""
+    read = [*settings.get("input", ()), *settings.get("views", {}).values(), settings.get("config")]
+    taken = [Path(re.sub("^file:(//)?", "", path)).resolve() for path in read if path]
+    for key in ("html", "json"):
+        name = settings.get(key)
+        if name is None or (key, name) == ("json", STDOUT):
+            continue
+        if re.match(r"\w{2,}:/", name):
+            raise InputError(f"--{key} takes a file on the driver's disk, but it is {name}.")
+        path = Path(name).resolve()
+        if any(path == other or other in path.parents or _fits(path, other) for other in taken):
+            raise InputError(
+                f"--{key} {name} would replace, or lie among, the job's other files. "
+                "Choose another name."
+            )
+        nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+        if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
+            raise InputError(f"--{key} needs a file that can be written, but {name} is not one.")
+        taken.append(path)
+
+
+def _fits(path: Path, pattern: Path) -> bool:
+    return bool(re.search(r"[*?]", str(pattern))) and path.match(str(pattern))
+
+
+def make_parent(name: str) -> str:
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    return name
+
+
+def write_json(settings: Settings, outcome: dict[str, Any]) -> None:
+    if "json" not in settings:
+        return
+    text = json.dumps(outcome, indent=2, default=str)
+    if settings["json"] == STDOUT:
+        console.write(text, sys.stdout)
+    else:
+        Path(make_parent(settings["json"])).write_text(text + "\n", encoding="utf-8")
+
+
+def tell(settings: Settings, text: str) -> None:
+    console.write(text, sys.stderr if settings.get("json") == STDOUT else sys.stdout)
+
+
+def conclude(
+    report: "Report", settings: Settings, run_id: str | None, failures: list[str], places: list[str]
+) -> int:
+    """Print the summary and write the JSON file. Returns the exit status."""
+    from evalspark.render.text import summary_text
+
+    status = CHECK_FAILED if failures else 0
+    if "json" in settings:
+        outcome = {
+            "status": "failed" if failures else "passed",
+            "exit_status": status,
+            "task": report.task,
+            "run_id": run_id,
+            **{key: settings.get(key) for key in ("output", "output_table", "html")},
+            "models": report.models,
+            "metrics": report.to_dict(),
+            "requirements": settings.get("require", []),
+            "failures": failures,
+            "warnings": report.warnings,
+            "settings": report.settings,
+        }
+        write_json(settings, outcome)
+    written = {title: settings.get(key, STDOUT) for title, key in _FILES.items()}
+    files = [f"{title}: {name}" for title, name in written.items() if name != STDOUT]
+    tell(settings, "\n".join([summary_text(report), "", *places, *files]).rstrip())
+    for failure in failures:
+        console.write(f"evalspark: check failed: {failure}", sys.stderr)
+    return status

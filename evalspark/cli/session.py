@@ -1,0 +1,142 @@
+"""Find a Spark session, or start one. Only one that the job launched is tuned, or stopped."""
+
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from evalspark.cli import cluster, console
+from evalspark.cli.console import Progress
+from evalspark.cli.settings import Settings
+from evalspark.spec.errors import InputError
+
+
+def launches_spark() -> bool:
+    return not (cluster.is_submitted() or cluster.is_remote() or _running())
+
+
+@contextmanager
+def spark_session(settings: Settings, catalog: bool, progress: Progress) -> Iterator[SparkSession]:
+    """`catalog` says that the job reads or writes catalog tables."""
+    verbose, stated = settings.get("verbose", False), settings.get("spark_conf", {})
+    with ExitStack() as cleanup:
+        if not verbose:
+            cleanup.enter_context(_without_query_logs())
+        if launches_spark():
+            with progress.step("starting Spark"):
+                chosen = cluster.settings_to_start(stated, catalog)
+                log = None if verbose else cleanup.enter_context(_log_file())
+                spark = _launch(chosen, log)
+            cleanup.callback(spark.stop)
+        else:
+            if stated:
+                console.write("evalspark: Spark is running, so spark_conf is not used", sys.stderr)
+            spark = _running() or _attach(quiet=not verbose and _has_terminal())
+        progress.tasks = _task_counter(spark)
+        yield spark
+
+
+def _running() -> SparkSession | None:
+    try:
+        return SparkSession.active()
+    except Exception:  # the class of "no active session" depends on the version
+        return None
+
+
+def _attach(quiet: bool) -> SparkSession:
+    builder = SparkSession.builder
+    if quiet and not cluster.is_remote():
+        from pyspark import SparkConf, SparkContext
+
+        SparkContext._ensure_initialized()  # lets SparkConf see what spark-submit was given
+        if not SparkConf().contains("spark.log.level"):
+            builder = builder.config("spark.log.level", "OFF")
+    return builder.getOrCreate()
+
+
+def _has_terminal() -> bool:
+    """spark-submit gives Python pipes, so this asks for the terminal that controls the process."""
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
+def _launch(chosen: dict[str, str], log: Path | None) -> SparkSession:
+    if chosen.get("spark.master", "").startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    builder = SparkSession.builder.appName("evalspark")
+    for name, value in chosen.items():
+        builder = builder.config(name, value)
+    try:
+        with _stderr_to(log):
+            return builder.getOrCreate()
+    except Exception as error:
+        said = log.read_text(errors="replace") if log else ""
+        raise cluster.explain_failed_start(f"{said}\n{error}") from error
+
+
+@contextmanager
+def _stderr_to(log: Path | None) -> Iterator[None]:
+    """A JVM launched in this block keeps the file as its stderr, so all its noise goes there."""
+    if log is None:
+        yield
+        return
+    sys.stderr.flush()
+    original = os.dup(2)
+    try:
+        with log.open("ab") as file:
+            os.dup2(file.fileno(), 2)
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
+
+
+@contextmanager
+def _log_file() -> Iterator[Path]:
+    """A file for Spark's log, which is kept only after a failure that has no explanation."""
+    descriptor, name = tempfile.mkstemp(prefix="evalspark-", suffix=".log")
+    os.close(descriptor)
+    keep = False
+    try:
+        yield Path(name)
+    except Exception as error:
+        keep = not isinstance(error, InputError | cluster.StartError)
+        raise
+    finally:
+        if keep:
+            console.write(f"evalspark: Spark's log is in {name}", sys.stderr)
+        elif sys.platform != "win32":  # there, the JVM still holds it open
+            os.unlink(name)
+
+
+@contextmanager
+def _without_query_logs() -> Iterator[None]:
+    """PySpark 4 logs each failed query as JSON, and py4j logs Ctrl-C with a traceback."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+def _task_counter(spark: Any) -> Callable[[], tuple[int, int]]:
+    def count() -> tuple[int, int]:
+        try:
+            tracker = spark.sparkContext.statusTracker()
+            stages = [*filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))]
+        except Exception:  # Spark Connect has no tracker, and progress must never fail a job
+            return 0, 0
+        return sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages)
+
+    return count

@@ -1,0 +1,158 @@
+"""The settings of one job: the TOML file's, overridden by the flags."""
+
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from evalspark.cli import options
+from evalspark.cli.commands import Command
+from evalspark.cli.options import Option
+from evalspark.spec.errors import InputError, listing, unknown
+from evalspark.storage.sources import paths
+from evalspark.storage.sources.source import parameter_names
+
+Settings = dict[str, Any]
+
+_CAMPAIGN = [option.key for option in options.CAMPAIGN]
+_OUTCOMES = [option.key for option in options.OUTCOMES]
+# A flag on one side also sets aside the file's settings on the other.
+_ALTERNATIVES = [
+    (["input"], ["table", "jdbc"]),
+    (["table"], ["sql", "views", "format", "reports"]),
+    (["groups"], ["depths"]),
+    (["reference"], ["reference_table"]),
+    (["latest"], ["run_id"]),
+    (_CAMPAIGN, _OUTCOMES),
+]
+_TEMPLATES = (
+    *("input", "views", "reports", "runs", "first", "last", "reference", "reference_run"),
+    *("output", "run_id", "html", "json"),
+)
+_PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
+
+
+def resolve(command: Command, flags: Mapping[str, Any]) -> Settings:
+    """Only the settings that were given; the library's functions hold the defaults."""
+    known = command.options
+    path = flags.get("config")
+    settings = _from_file(command, path) if path is not None else {}
+    for first, second in _ALTERNATIVES:
+        for mine, others in ((first, second), (second, first)):
+            if any(key in flags for key in mine):
+                settings = {key: value for key, value in settings.items() if key not in others}
+    for key, words in flags.items():
+        if key in known:
+            option = known[key]
+            value = _converted(option, option.kind.from_flag, words, option.flag)
+            if key == "parameters":
+                value = _keeping_text(value, words, settings.get(key, {}))
+            settings[key] = {**settings.get(key, {}), **value} if option.kind.merges else value
+    lacking = [o.flag for o in known.values() if o.required and not settings.get(o.key)]
+    if lacking:
+        raise InputError(
+            f"evalspark {command.name} needs {' and '.join(lacking)}, on the command line or in a "
+            f"--config file. For example: evalspark {command.name} {command.example}"
+        )
+    if "password_env" in settings:
+        variables = settings.get("options_env", {})
+        settings["options_env"] = {**variables, "password": settings.pop("password_env")}
+    return {**_with_parameters(settings), **({"config": path} if path else {})}
+
+
+def pick(settings: Settings, *groups: Option | tuple[Option, ...]) -> Settings:
+    """The given settings among these options, as keyword arguments."""
+    wanted = [o for group in groups for o in (group if isinstance(group, tuple) else (group,))]
+    return {option.key: settings[option.key] for option in wanted if option.key in settings}
+
+
+def _from_file(command: Command, path: str) -> Settings:
+    known = command.options
+    settings = {}
+    for name, value in _load(path).items():
+        key = name.replace("-", "_")
+        if key not in known:
+            raise InputError(f"{path}: {unknown(f'{command.name} setting', name, known)}")
+        settings[key] = _converted(known[key], known[key].kind.from_file, value, f"{path}: {name}")
+    return settings
+
+
+def _load(path: str) -> dict[str, Any]:
+    # Imported here, because a Python 3.10 cluster that is given flags alone may lack tomli.
+    try:
+        if sys.version_info >= (3, 11):
+            import tomllib
+        else:
+            import tomli as tomllib
+    except ImportError:
+        raise InputError("On Python 3.10, --config needs `pip install tomli`.") from None
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))  # as Windows editors may save it
+        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+    except FileNotFoundError:
+        if not paths.is_plain_local(path):
+            raise InputError(
+                f"The settings file {path} must be on the driver's disk. Ship it with "
+                "spark-submit --files, and pass its bare name."
+            ) from None
+        raise paths.not_found(path, "settings file") from None
+    except OSError as error:
+        raise InputError(f"The settings file {path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"The settings file {path} is not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs quotes, and a Windows path "
+            "'single' ones."
+        ) from None
+
+
+def _converted(option: Option, convert: Any, value: Any, where: str) -> Any:
+    try:
+        return convert(value)
+    except ValueError:
+        shown = value[0] if isinstance(value, list) and len(value) == 1 else value
+        found = "" if option.kind.merges else f", but it is {shown!r}"  # pairs may hold a secret
+        raise InputError(f"{where} must be {option.kind.expected}{found}.") from None
+
+
+def _keeping_text(values: Settings, words: list[str], in_file: Settings) -> Settings:
+    """A parameter that the file gives as text stays text when a flag overrides it."""
+    typed = dict(word.split("=", 1) for word in words)
+    return {
+        name: typed[name] if type(in_file.get(name)) is str and type(value) is not str else value
+        for name, value in values.items()
+    }
+
+
+def _with_parameters(settings: Settings) -> Settings:
+    """Fill {name} in paths and run ids, and refuse a parameter that nothing uses."""
+    parameters = settings.get("parameters", {})
+    used = parameter_names(settings.get("sql")) | parameter_names(settings.get("where"))
+
+    def substitute(found: re.Match[str]) -> str:
+        if found[1] not in parameters:
+            raise InputError(
+                f"{found[0]} in {found.string!r} has no value. Pass --param {found[1]}=VALUE."
+            )
+        used.add(found[1])
+        return str(parameters[found[1]])
+
+    def fill(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: fill(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [fill(item) for item in value]
+        return _PLACEHOLDER.sub(substitute, value)
+
+    filled = {key: fill(value) if key in _TEMPLATES else value for key, value in settings.items()}
+    if unused := set(parameters) - used:
+        name = min(unused)
+        raise InputError(
+            f"Nothing uses the parameter {name!r}. Write :{name} in the condition or query, or "
+            f"{{{name}}} in a path or run id. In use: {listing(sorted(used))}. (In TOML, every "
+            "line below [parameters] is a parameter.)"
+        )
+    return filled
