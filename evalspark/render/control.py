@@ -49,10 +49,9 @@ def control(view: View, most: int) -> Control | None:
     step = math.ceil(len(points) / most)
     kept = sorted({*range(0, len(points), step), len(points) - 1, *named.values()})
     rows = [{**points[i], "selected": points[i]["tp"] + points[i]["fp"]} for i in kept]
-    beyond = [*(point["threshold"] for point in points[1:]), None]
 
     texts = {key: [write(row.get(key)) for row in rows] for key, write in _SHOWN.items()}
-    texts["rule"] = [cutoffs.rule_before(view, points[i]["threshold"], beyond[i]) for i in kept]
+    texts["rule"] = [cutoffs.rule_at(view, i) for i in kept]
     texts["limit"] = [cutoffs.broken_limit(view, row) for row in rows]
     presets = {name: kept.index(index) for name, index in named.items()}
     if "Stated threshold" in presets:  # it selects the same rows as that stop's own threshold

@@ -1,5 +1,6 @@
 """A binary report's thresholds as rules that a reader can apply."""
 
+import math
 from dataclasses import dataclass
 
 from evalspark.render import formats as f
@@ -27,28 +28,29 @@ def is_lower(view: View) -> bool:
 
 
 def rule(view: View, threshold: float | None) -> str:
-    """Such as "score >= 0.31". The null threshold selects nobody."""
+    """Such as "score >= 0.31", for a threshold of the `thresholds` table."""
+    found = [row["threshold"] for row in view.rows("thresholds")]
+    return rule_at(view, found.index(threshold))
+
+
+def rule_at(view: View, index: int) -> str:
+    """The rule of one row of the `thresholds` table. The null threshold selects nobody."""
+    rows = view.rows("thresholds")
+    threshold = rows[index]["threshold"]
     if threshold is None:
         return "nobody"
-    sign = -1 if is_lower(view) else 1
-    found = (row["threshold"] for row in view.rows("thresholds")[1:])
-    beyond = next((other for other in found if sign * other < sign * threshold), None)
-    return rule_before(view, threshold, beyond)
+    near = (row["threshold"] for row in rows[max(index - 1, 0) : index + 2])
+    gaps = [abs(other - threshold) for other in near if other not in (None, threshold)]
+    return _compared(view, f.cut_off(threshold, is_lower(view), min(gaps, default=math.inf)))
 
 
 def stated_rule(view: View) -> str:
     """The rule of the stated threshold, with the digits that the caller gave."""
-    return f"score {'<=' if is_lower(view) else '>='} {view.value('threshold')!r}".removesuffix(
-        ".0"
-    )
+    return _compared(view, repr(view.value("threshold")).removesuffix(".0"))
 
 
-def rule_before(view: View, threshold: float | None, beyond: float | None) -> str:
-    """The rule for a threshold, given the next one in the table."""
-    if threshold is None:
-        return "nobody"
-    lower = is_lower(view)
-    return f"score {'<=' if lower else '>='} {f.cut_off(threshold, lower, beyond)}"
+def _compared(view: View, threshold: str) -> str:
+    return f"score {'<=' if is_lower(view) else '>='} {threshold}"
 
 
 def points(view: View) -> list[Row]:

@@ -34,7 +34,7 @@ def draw(figure: Figure, scope: str, ax: Any) -> Axes:
         _, ax = pyplot.subplots(figsize=_size(figure), layout="constrained")
     elif not isinstance(ax, Axes):
         raise InputError(f"ax must be one matplotlib Axes, but it is {type(ax).__name__}.")
-    title = "\n".join(filter(None, [textwrap.fill(figure.title, 60), scope]))
+    title = "\n".join(filter(None, [textwrap.fill(figure.title, 52), scope]))
     ax.set_title(literal(title), loc="left", fontsize=11, fontweight="bold", color=INK)
     ax.tick_params(length=0, labelsize=9, labelcolor=INK, pad=5)
     for spine in ax.spines.values():
@@ -60,7 +60,8 @@ def _size(figure: Figure) -> tuple[float, float]:
         side = max(4.6, 2.0 + 0.45 * len(figure.names))
         return side + 0.8, side
     if isinstance(figure, Chart) and figure.y.names is not None:
-        return 6.8, 2.0 + 0.26 * len(figure.y.names)
+        longest = max(map(len, figure.y.names.values()))
+        return 6.0 + 0.07 * longest, 2.0 + 0.26 * len(figure.y.names)
     return 6.4, 4.6
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import wraps
 from typing import Any
 
 MISSING = "-"
+UNITS = ((1e9, "bn"), (1e6, "M"), (1e3, "k"))
 
 Format = Callable[[float | None], str]
 
@@ -32,7 +33,7 @@ def amount(value: float) -> str:
 @_finite
 def count(value: float) -> str:
     """A count, which weights may have made fractional."""
-    return f"{value:,.1f}".removesuffix(".0") if 10 <= abs(value) < 1000 else amount(value)
+    return f"{value:,.1f}".removesuffix(".0") if 1 <= abs(value) < 1000 else amount(value)
 
 
 @_finite
@@ -92,14 +93,17 @@ def _significant(value: float, digits: int) -> str:
     return f"{value:,.0f}" if "e+" in text and abs(value) < 1e15 else text
 
 
-def cut_off(value: float, lower: bool, beyond: float | None = None) -> str:
-    """A short threshold that still takes in the score `value`, and not the next one, `beyond`."""
+def cut_off(value: float, lower: bool, gap: float = math.inf) -> str:
+    """A short threshold that still takes in the score `value`.
+
+    It moves by only a small part of `gap`, the distance to the nearest other threshold.
+    """
     if math.isfinite(value):
         for digits in range(6, 17):
             context = Context(digits, ROUND_CEILING if lower else ROUND_FLOOR)
-            short = float(context.create_decimal(Decimal(repr(value))))
-            if beyond is None or (short < beyond if lower else short > beyond):
-                value = short if math.isfinite(short) else value
+            short = float(context.create_decimal(repr(value)))
+            if abs(short - value) < gap / 20:
+                value = short
                 break
     return repr(value + 0.0).removesuffix(".0")
 
@@ -110,7 +114,7 @@ def span(lower: float | None, upper: float | None, write: Format) -> str:
     open_above = upper is None or upper == math.inf
     if open_below:
         return "any" if open_above else f"below {write(upper)}"
-    return f"above {write(lower)}" if open_above else f"{write(lower)} to {write(upper)}"
+    return f"{write(lower)} and up" if open_above else f"{write(lower)} to {write(upper)}"
 
 
 def plural(number: float, noun: str, several: str = "") -> str:

@@ -113,12 +113,12 @@ def outline_of(report: "Report") -> Outline:
 
 
 def heading(report: "Report") -> str:
-    """Such as "champion and challenger predicting churn"."""
+    """Such as: Predicting 'churn' with champion and challenger."""
     models = f.listed([name(model) for model in report.models], 3)
     label = report._info.settings.get("label")
     if report.task == "stability":
         return f"{models} against the reference"
-    return f"{models} predicting {name(label)}" if label else models
+    return f"Predicting '{name(label)}'" + ("" if report.task == "linear" else f" with {models}")
 
 
 def facts(view: View) -> list[str]:
@@ -132,7 +132,7 @@ def facts(view: View) -> list[str]:
         which = "" if positive is None else f" ({name(settings.get('label'))} = {name(positive)})"
         found.append(f"{view['prevalence'].text} positive{which}")
     if report._info.slicings:
-        by = f.listed([name(", ".join(columns)) for columns in report._info.slicings])
+        by = f.listed([name(" x ".join(columns)) for columns in report._info.slicings])
         found.append(f"{f.plural(slice_count(report), 'slice')} by {by}")
     if report.run_id:
         found.append(f"run {name(report.run_id)}")

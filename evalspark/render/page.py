@@ -10,7 +10,7 @@ from evalspark.render import markup, sections, slices, words
 from evalspark.render.charts.intervals import by_slice
 from evalspark.render.data import ALL_ROWS, Slice, Source, View
 from evalspark.render.grids import common
-from evalspark.render.markup import require_libraries
+from evalspark.render.markup import require_libraries as require_libraries
 from evalspark.render.outline import Outline, facts, heading, outline_of
 from evalspark.render.sections import Section
 

@@ -141,7 +141,7 @@ def _checked(report: "Report", kind: str, options: Mapping[str, Any]) -> Kind:
         if option not in chosen.options:
             raise InputError(
                 f"The {kind!r} plot has no option {option!r}. "
-                f"Its options: {listing(chosen.options)}. To restyle a plot, use the axes that it returns."
+                f"Its options: {listing(chosen.options)}. Restyle through the returned axes."
             )
     if "most" in options:
         whole_number("most", options["most"], 2, 200)

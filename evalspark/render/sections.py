@@ -71,7 +71,13 @@ def _figures(view: View, *names: str) -> list[Any]:
     others = [peer for peer in view.peers() if peer is not view]
     others.sort(key=lambda peer: peer.model != view.settings.get("baseline"))
     known, views = kinds(view.source.info.task), [view, *others][:_MOST_OVERLAID]
-    return [figure(name, views) for name in names if view.source.has(known[name].table)]
+    # Scores share an axis only if they are all probabilities.
+    alike = [v for v in views if v is view or None not in (v.value("brier"), view.value("brier"))]
+    return [
+        figure(name, alike if name == "calibration" else views)
+        for name in names
+        if view.source.has(known[name].table)
+    ]
 
 
 def _binary(view: View) -> list[Section]:

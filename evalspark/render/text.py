@@ -40,7 +40,7 @@ def summary_text(report: "Report") -> str:
     outline = outline_of(report)
     views = Source(report).views()
     blocks = [
-        f"{wrap(f'{outline.title}: {heading(report)}')}\n{wrap('; '.join(facts(views[0])))}",
+        wrap(heading(report)) + "\n" + wrap("; ".join([outline.title, *facts(views[0])])),
         grid_text(common.main_metrics(views, outline.metrics(views[0]))),
     ]
     blocks += [grid_text(grid) for build in outline.shared_grids if (grid := build(views[0]))]

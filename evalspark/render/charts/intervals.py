@@ -33,16 +33,13 @@ def ends(estimates: Sequence[Estimate]) -> np.ndarray:
 
 def by_slice(view: View, metric: str, slicings: slices.Slicings, most: int = MOST_SLICES) -> Figure:
     report = view.source.report
-    by = f.listed([name(", ".join(columns)) for columns in slicings])
+    by = f.listed([name(" x ".join(columns)) for columns in slicings])
     title = f"{words.title(metric)} by {by}"
-    found = slices.worst(report, view.model, metric, slicings, most)
-    if all(estimate.value is None for _, estimate in found):
+    ranked = slices.worst(report, view.model, metric, slicings, most)
+    found = [(part, estimate) for part, estimate in ranked if estimate.value is not None]
+    if not found:
         return Blank(title, f"Not drawn: {words.in_sentence(metric)} is undefined in every slice.")
-    names = [
-        (part.value_label if len(slicings) == 1 else part.label)
-        + (" (undefined)" if estimate.value is None else "")
-        for part, estimate in found
-    ]
+    names = [part.value_label if len(slicings) == 1 else part.label for part, _ in found]
     estimates, overall = [estimate for _, estimate in found], view.value(metric)
     y = marks.row_axis(names)
     drawn = interval_marks(estimates, marks.colour(view.index), view.name)
@@ -52,8 +49,11 @@ def by_slice(view: View, metric: str, slicings: slices.Slicings, most: int = MOS
     else:
         drawn.append(marks.upright(overall, y, f"All rows ({view[metric].text})"))
     total = slices.slice_count(report, slicings)
-    title += f": the worst {len(found)} of {total:,}" if total > len(found) else ", worst first"
     caption = "Small slices vary a lot by chance, so mind their size before drawing conclusions."
+    if len(found) < len(ranked):
+        title += f", worst first ({total - len(found):,} undefined)"
+    else:
+        title += f": the worst {len(found)} of {total:,}" if total > len(found) else ", worst first"
     return Chart(
         title, metric_axis(metric, ends(estimates), [overall]), y, drawn, caption, wide=True
     )

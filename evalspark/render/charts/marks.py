@@ -156,7 +156,7 @@ def categories(label: str, names: Sequence[str], most: int = 12) -> Axis:
 
 def row_axis(names: Sequence[str]) -> Axis:
     """A vertical axis with a row for each name, at 0, -1, -2... so the first is at the top."""
-    texts = {-i: f.shorten(text, 26) for i, text in enumerate(names)}
+    texts = {-i: f.shorten(text, 34) for i, text in enumerate(names)}
     return Axis("", 0.4 - len(names), 0.6, names=texts)
 
 
@@ -178,11 +178,13 @@ def segments(
 
 
 def _number_format(places: list[float]) -> Callable[[float], str]:
+    """Writes these evenly spaced ticks alike, with the digits that their step needs."""
     largest = max(map(abs, places), default=0)
-    size, unit = next(
-        ((s, u) for s, u in ((1e9, "bn"), (1e6, "M"), (1e3, "k")) if 5 * s <= largest < 1e13),
-        (1.0, ""),
-    )
     step = places[1] - places[0] if len(places) > 1 else largest or 1
-    digits = min(int(np.log10(max(largest / step, 1))) + 3, 17)
-    return lambda value: f"{value / size:,.{max(digits, 4)}g}{unit}" if value else "0"
+    if not 1e-4 <= largest < 1e13:
+        digits = min(int(np.log10(max(largest / step, 1))) + 3, 17)
+        return lambda value: f"{value:.{digits}g}"
+    size, unit = next(((s, u) for s, u in f.UNITS if step >= s / 10 and largest >= 5 * s), (1, ""))
+    step /= size
+    decimals = next((d for d in range(17) if abs(round(step, d) - step) < step / 100), 17)
+    return lambda value: f"{value / size:,.{decimals}f}{unit}" if value else "0"

@@ -13,7 +13,7 @@ from evalspark.render.grids.modeling import move, ranked
 from evalspark.render.outline import outline_of
 from evalspark.spec.arguments import one_of
 
-_MOST_FOLDS = 50
+_MOST_FOLDS = 1000
 _CRITERIA = ("aic", "bic", "mallows_cp", "adjusted_r2", "r2")
 
 

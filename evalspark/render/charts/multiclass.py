@@ -49,7 +49,7 @@ def confusion(view: View, most: int = MOST_CLASSES) -> Figure:
 
 
 def _compact(count: float) -> str:
-    for size, unit in ((1e9, "bn"), (1e6, "M"), (1e3, "k")):
+    for size, unit in f.UNITS:
         if count >= size * 0.9995:
             return f"{count / size:.3g}{unit}"
     return f"{count:.3g}"

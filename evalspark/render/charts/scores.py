@@ -25,6 +25,8 @@ def distributions(view: View) -> Figure:
     if not len(finite):
         return Blank(title, "Not drawn: there is no finite score.")
     x = marks.fitted("Score", _bulk(scores, view.column("thresholds", "depth")[1:], finite), pad=0)
+    if x.low >= 0 and x.high <= 1 and x.high - x.low > 0.7:
+        x.low, x.high = 0, 1
     edges = np.linspace(x.low, x.high, _BINS + 1)
 
     drawn: list[Mark] = []

@@ -64,7 +64,7 @@ def lift(views: Sequence[View]) -> Figure:
 def profit(views: Sequence[View]) -> Figure:
     first = views[0]
     curves = [view.column("profit", "profit") for view in views]
-    x, y = _depth_axis(views), marks.fitted("Profit", 0, *curves)
+    x, y = _depth_axis(views), marks.fitted("Total profit", 0, *curves)
     drawn: list[Mark] = [
         model_line(
             view,

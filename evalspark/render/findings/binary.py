@@ -86,8 +86,24 @@ def best_cut_off(view: View) -> Finding | None:
     return Finding(
         f"The most profitable cut-off{within} is {cutoffs.rule(view, threshold)}.",
         f"{terms.act.capitalize()}ing those {view['max_profit_depth'].text}{size} gives a profit "
-        f"of {qualified(best)}{everyone}. It was chosen on these same rows, so expect a little "
-        "less on new ones.",
+        f"of {qualified(best)}{everyone}. It was chosen on these same rows, so expect less "
+        "on new ones.",
+    )
+
+
+def calibration(view: View) -> Finding | None:
+    """Only if the mean probability is off by a tenth, and by more than chance."""
+    ratio, rate = view.value("observed_expected"), view["prevalence"]
+    if not ratio or rate.value is None or rate.ci_low is None or rate.ci_high is None:
+        return None
+    expected = rate.value / ratio
+    if 0.9 <= ratio <= 1.1 or rate.ci_low <= expected <= rate.ci_high:
+        return None
+    return Finding(
+        f"As probabilities, the scores run {'low' if ratio > 1 else 'high'}.",
+        f"They average {f.percent(expected)}, but {rate.text} are positive. "
+        "That does not harm the ranking.",
+        alarming=True,
     )
 
 
@@ -123,6 +139,7 @@ def binary(view: View) -> list[Finding | None]:
         accuracy(view),
         top_shares(view),
         best_cut_off(view),
+        calibration(view),
         *map(against_baseline, compared[:4]),
     ]
 

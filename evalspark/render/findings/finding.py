@@ -6,6 +6,8 @@ from evalspark.render import formats as f
 from evalspark.render import slices, words
 from evalspark.render.data import Estimate, Source, View
 
+_MANY_SLICES = 20
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -61,6 +63,8 @@ def weakest_slice(view: View, metric: str) -> Finding | None:
     low, high = estimate.ci_low, estimate.ci_high
     if low is not None and high is not None and low <= overall <= high:
         detail += f" That is within chance of the overall {view[metric].text}."
+    elif (total := slices.slice_count(report)) > _MANY_SLICES:
+        detail += f" Among {total:,} slices, some will look bad by chance alone."
     which = "most shifted" if metric == "psi" else "weakest"
     return Finding(f"The {which} slice is {part.label}.", detail)
 

@@ -12,11 +12,13 @@ def groups(view: View) -> Grid | None:
     """The decile table, or its like for other groups."""
     rows, terms = view.rows("lift"), cutoffs.terms(view)
     edge = "max_score" if cutoffs.is_lower(view) else "min_score"
+    # A row on a group's edge is shared, which matters only while the groups are small.
+    count = "{:,.0f}".format if (view.value("positives") or 0) >= 50 * len(rows) else f.count
     columns: list[Column] = [
         ("Top", "depth", f.depth),
         (edge.replace("_", " ").capitalize(), edge, f.scores(row[edge] for row in rows)),
-        ("Count", "count", f.count),
-        (terms.positives.capitalize(), "positives", f.count),
+        ("Count", "count", count),
+        (terms.positives.capitalize(), "positives", count),
         ("Rate", "response_rate", f.percent),
         ("Lift", "lift", f.times),
         ("Cum. found", "cumulative_response", f.percent),
@@ -33,7 +35,7 @@ def best_cut_offs(view: View) -> Grid | None:
     rows = []
     for title, index in cutoffs.named_points(view).items():
         point, stated = points[index], title == "Stated threshold"
-        rule = cutoffs.stated_rule(view) if stated else cutoffs.rule(view, point["threshold"])
+        rule = cutoffs.stated_rule(view) if stated else cutoffs.rule_at(view, index)
         rows.append(
             {**point, "title": title, "rule": rule, "limit": cutoffs.broken_limit(view, point)}
         )
@@ -47,7 +49,7 @@ def best_cut_offs(view: View) -> Grid | None:
         ("Profit", "profit", f.money),
         ("Note", "limit", plain),
     ]
-    note = "The best cut-offs were chosen on these same rows, so expect a little less on new ones."
+    note = "The best cut-offs were chosen on these same rows, so expect less on new ones."
     return grid_of("Cut-offs", rows, columns, note)
 
 
