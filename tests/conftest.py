@@ -7,6 +7,7 @@ EVALSPARK_TEST_NO_CACHE  1 makes caching raise, as on serverless platforms
 
 import os
 import sys
+import warnings
 
 import pytest
 
@@ -51,7 +52,10 @@ def _connect_session(settings):
     from pyspark.sql import SparkSession
 
     settings = {**settings, "spark.connect.grpc.binding.address": "127.0.0.1"}
-    return SparkSession.builder.remote("local[2]").config(map=settings).getOrCreate()
+    with warnings.catch_warnings():
+        # PySpark starts the server with these settings, then tries to set them all once more.
+        warnings.filterwarnings("ignore", "Failed to set")
+        return SparkSession.builder.remote("local[2]").config(map=settings).getOrCreate()
 
 
 def _refusal(method):
@@ -67,6 +71,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "classic: needs the JVM or caching, so is skipped on Connect and without cache"
     )
+    config.addinivalue_line("markers", "hive: a process test that CI also runs on PySpark 3.5")
 
 
 def pytest_report_header():

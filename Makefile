@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV ?= .venv
+ARGS ?=
+
+BIN := $(abspath $(VENV))/bin
+RUN := PATH="$(BIN):$$PATH" PYSPARK_PYTHON="$(BIN)/python" \
+	SPARK_LOCAL_IP="$${SPARK_LOCAL_IP:-127.0.0.1}" scripts/with-java
+
+.PHONY: help demo test lint dist bench java clean
+
+help: ## show this list
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+	@echo "Each target sets up what it needs in $(VENV). PYTHON=python3.12 picks the interpreter."
+
+demo: java $(VENV)/.plot ## evaluate two credit models with spark-submit, into reports/
+	@$(RUN) spark-submit --master "local[*]" \
+		jobs/binary.py --config conf/credit.toml \
+		--output reports/credit --mode overwrite --html reports/credit.html $(ARGS)
+
+test: java $(VENV)/.dev ## run the tests; ARGS="tests/core -x" goes to pytest
+	@$(RUN) python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev ## check style and types with ruff and mypy
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+
+dist: $(VENV)/.build ## build the wheel, and dist/evalspark.zip for --py-files
+	"$(BIN)/python" scripts/build_dist.py dist
+
+bench: java $(VENV)/.dev ## time evalspark beside its peers; ARGS=--help lists the choices
+	@$(RUN) python -m benchmarks $(ARGS)
+
+clean: ## remove what was built, but not the environments or the reports
+	rm -rf build dist .mypy_cache .pytest_cache .ruff_cache
+
+java:
+	@scripts/with-java true
+
+$(VENV)/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || \
+		{ echo "evalspark needs Python 3.10 or later. Name one: make PYTHON=python3.12 ..."; exit 1; }
+	$(PYTHON) -m venv "$(VENV)" || { rm -f "$@"; exit 1; }
+
+$(VENV)/.plot $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
+	@echo "Installing evalspark[$*] in $(VENV). PySpark is large, so the first time takes minutes."
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch "$@"
+
+$(VENV)/.build: | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check build
+	@touch "$@"
