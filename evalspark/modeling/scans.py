@@ -126,10 +126,11 @@ def _per_partition(frame: DataFrame, reduce: Callable[[Blocks], list[Any]], size
 
     def blocks(batches: Iterator[pa.RecordBatch]) -> Blocks:
         for batch in batches:
-            values = np.array([column.to_numpy(zero_copy_only=False) for column in batch.columns])
-            step = max(2048, 8 * len(values))  # small enough for the processor's cache
+            values = batch.column(0).flatten().to_numpy(zero_copy_only=False)
+            width = len(values) // max(batch.num_rows, 1)
+            step = max(2048, 8 * width)  # small enough for the processor's cache
             for start in range(0, batch.num_rows, step):
-                yield values[:, start : start + step]
+                yield values.reshape(-1, width)[start : start + step].T.copy()
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         with np.errstate(all="ignore"):

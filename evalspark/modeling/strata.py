@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark.modeling.hashing import SPAN, hashable
-from evalspark.modeling.literals import literal_array
+from evalspark.modeling.literals import index_in, literal_array
 from evalspark.spark.columns import resolve
 from evalspark.spec.errors import InputError, changed_input
 
@@ -46,7 +46,7 @@ def stratified(
     if not classes:
         return df.withColumn(name, F.lit(0))
     sizes, codes = zip(*sorted((row[1], row[0]) for row in classes), strict=True)
-    stratum = (F.array_position(literal_array(codes, "long"), code) - 1).cast("int")
+    stratum = index_in(literal_array(codes, "long"), code)
     rows = df.select("*", position.alias(_POSITION), stratum.alias(_STRATUM))
 
     # A key whose rows differ in class counts toward the rarest, which most needs spreading.
