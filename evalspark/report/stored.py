@@ -107,7 +107,7 @@ def _write(report: Report, store: "_Store", run_id: str, mode: str) -> None:
     run, frames = publish.prepare(run_id, report._info, report._tables)
     replaced = _read_from(report, store.folder, run_id) if site.exists else []
     if store.catalog:
-        store.catalog.make_room(run)
+        store.catalog.refuse_misfit(run)
     publish.publish(spark, store.folder, run, frames, site)
     if store.catalog:
         store.catalog.register(run)

@@ -9,7 +9,6 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
@@ -42,7 +41,7 @@ class Catalog:
         database = database or spark.catalog.currentDatabase()
         if not spark.catalog.databaseExists(database):
             raise unknown("database", database, [db.name for db in spark.catalog.listDatabases()])
-        location = spark.catalog.getDatabase(database).locationUri
+        location = unquote(spark.catalog.getDatabase(database).locationUri or "")
         if not location:
             raise InputError(
                 f"The database {database!r} has no location to keep Parquet files in. "
@@ -71,27 +70,16 @@ class Catalog:
             )
         return True
 
-    def make_room(self, run: Run) -> None:
-        """Create the run's tables or add its new columns, if all of them can take the run."""
-        schemas = {name: table.schema for name, table in run.tables.items()}
-        schemas[MANIFEST] = manifest.SCHEMA
-        present = {name for name in schemas if self.has(name)}
-        lacking = {name: self._lacking(name, schemas[name], name in present) for name in schemas}
-        for name, fields in lacking.items():
-            if name not in present:
-                location = re.sub(r"(['\\])", r"\\\1", self.folder.path(name))
-                self._alter(
-                    name,
-                    schemas[name],
-                    f"CREATE TABLE {self._name(name)} ({_declared(fields)}, {RUN_ID} string) "
-                    f"USING parquet PARTITIONED BY ({RUN_ID}) LOCATION '{location}'",
-                )
-            elif fields:
-                addition = f"ALTER TABLE {self._name(name)} ADD COLUMNS ({_declared(fields)})"
-                self._alter(name, schemas[name], addition)
+    def refuse_misfit(self, run: Run) -> None:
+        """Raise, before anything is written, if a table cannot take this run."""
+        for name, table in run.tables.items():
+            self._lacking(name, table.schema, self.has(name))
 
     def register(self, run: Run) -> None:
         """Add the run's partitions, and drop those that an earlier run of this id left."""
+        for name, table in run.tables.items():
+            self._make_room(name, table.schema)
+        self._make_room(MANIFEST, manifest.SCHEMA)
         partition = f"PARTITION ({RUN_ID} = '{run.run_id}')"
         listed = self.spark.sql(f"SHOW TABLES IN {_path(self.database)} LIKE '{self.prefix}_*'")
         start = len(self.prefix) + 1
@@ -108,10 +96,22 @@ class Catalog:
             self.spark.sql(f"ALTER TABLE {self._name(name)} ADD IF NOT EXISTS {partition}")
             self.spark.catalog.refreshTable(self._name(name))
 
-    def _alter(self, table: str, schema: T.StructType, statement: str) -> None:
+    def _make_room(self, table: str, schema: T.StructType) -> None:
+        """Create the table, or add the columns that it lacks."""
+        present = self.spark.catalog.tableExists(self._name(table))
+        columns = _declared(self._lacking(table, schema, present))
+        if not columns:
+            return
+        location = re.sub(r"(['\\])", r"\\\1", self.folder.path(table))
+        statement = (
+            f"ALTER TABLE {self._name(table)} ADD COLUMNS ({columns})"
+            if present
+            else f"CREATE TABLE {self._name(table)} ({columns}, {RUN_ID} string) "
+            f"USING parquet PARTITIONED BY ({RUN_ID}) LOCATION '{location}'"
+        )
         try:
             self.spark.sql(statement)
-        except AnalysisException:
+        except Exception:  # each metastore has its own way to say so
             # Another run may have made the same change a moment ago.
             if not self.has(table) or self._lacking(table, schema, True):
                 raise

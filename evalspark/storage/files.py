@@ -26,20 +26,21 @@ def literal(path: str) -> str:
 def list_files(spark: SparkSession, pattern: str) -> list[str]:
     """Every file at or under the matching paths, but for names that start with `_` or `.`."""
     reader = spark.read.format("binaryFile").option("recursiveFileLookup", "true")
-    found = _if_present(lambda: reader.load(_quiet([pattern])).inputFiles())
+    found = _if_present(lambda: reader.load(_quiet(pattern)).inputFiles())
     return sorted({unquote(uri) for uri in found or []})
 
 
 def read_if_present(spark: SparkSession, pattern: str, schema: StructType) -> DataFrame | None:
     """The Parquet files under the matching paths, or None if no path matches."""
+    return _read_all(spark, _quiet(pattern), schema)
 
-    def resolved() -> DataFrame:
-        reader = spark.read.schema(schema).option("recursiveFileLookup", "true")
-        frame = reader.option("pathGlobFilter", "*.parquet").parquet(*_quiet([pattern]))
-        frame.schema  # noqa: B018  (Connect looks at the path only when it is asked something)
-        return frame
 
-    return _if_present(resolved)
+def read_tree(spark: SparkSession, folder: str, schema: StructType) -> DataFrame | None:
+    """The same for one folder with many subfolders, which is worth listing only once."""
+    handles = hadoop_path(spark, folder)
+    if handles and not handles[0].exists(handles[1]):
+        return None
+    return _read_all(spark, [literal(folder)], schema)
 
 
 def read(
@@ -90,10 +91,20 @@ def together(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
         return list(pool.map(work, items))
 
 
-def _quiet(patterns: list[str]) -> list[str]:
+def _read_all(spark: SparkSession, patterns: list[str], schema: StructType) -> DataFrame | None:
+    def resolved() -> DataFrame:
+        reader = spark.read.schema(schema).option("recursiveFileLookup", "true")
+        frame = reader.option("pathGlobFilter", "*.parquet").parquet(*patterns)
+        frame.schema  # noqa: B018  (Connect looks at the path only when it is asked something)
+        return frame
+
+    return _if_present(resolved)
+
+
+def _quiet(pattern: str) -> list[str]:
     # Given one path that is missing or a pattern, Spark 4 logs a stack trace. Given two, it
-    # does not, and it lists each file once.
-    return patterns * 2
+    # does not, and it still reads each file once.
+    return [pattern, pattern]
 
 
 def _if_present(action: Callable[[], Result]) -> Result | None:

@@ -33,7 +33,7 @@ def parts(path: str) -> list[str]:
 def refuse_overlap(folder: Folder, inputs: Iterable["str | os.PathLike[str]"]) -> None:
     """The inputs may be patterns. One may lie beside the report's tables, but not among them."""
     output = parts(folder.root)
-    for path in map(os.fspath, inputs):
+    for path in map(str, inputs):
         source = parts(path)
         if not all(a == b or fnmatchcase(a, b) for a, b in zip(output, source, strict=False)):
             continue

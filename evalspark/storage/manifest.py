@@ -113,18 +113,22 @@ def find(spark: SparkSession, folder: Folder, run_id: str | None = None) -> list
 
     That is the published manifest or, while there is none, that of the last staged copy.
     """
-    runs = f"{RUN_ID}=*" if run_id is None else partition(run_id)
-    published = _entries(spark, f"{files.literal(folder.path(MANIFEST))}/{runs}")
-    chosen = {entry.run_id: entry for entry in published}
+    if run_id is None:
+        published = files.read_tree(spark, folder.path(MANIFEST), SCHEMA)
+    else:
+        pattern = files.literal(folder.table(MANIFEST, run_id))
+        published = files.read_if_present(spark, pattern, SCHEMA)
+    chosen = {entry.run_id: entry for entry in _entries(folder, published)}
     if run_id not in chosen:
-        staged = _entries(spark, f"{files.literal(folder.path(STAGING))}/{runs}/copy=*/{MANIFEST}")
+        runs = f"{RUN_ID}=*" if run_id is None else partition(run_id)
+        pattern = f"{files.literal(folder.path(STAGING))}/{runs}/copy=*/{MANIFEST}"
+        staged = _entries(folder, files.read_if_present(spark, pattern, SCHEMA))
         for entry in sorted(staged, key=lambda entry: entry.copy or 0, reverse=True):
             chosen.setdefault(entry.run_id, entry)
     return sorted(chosen.values(), key=lambda entry: (entry.row.written_at or 0, entry.run_id))
 
 
-def _entries(spark: SparkSession, pattern: str) -> list[Entry]:
-    frame = files.read_if_present(spark, pattern, SCHEMA)
+def _entries(folder: Folder, frame: DataFrame | None) -> list[Entry]:
     if frame is None:
         return []
     columns: dict[str, Any] = {name: F.col(name) for name in SCHEMA.names}
@@ -135,7 +139,7 @@ def _entries(spark: SparkSession, pattern: str) -> list[Entry]:
     rows = frame.orderBy("path").limit(MOST_RUNS + 1).collect()
     if len(rows) > MOST_RUNS:
         raise InputError(
-            f"A folder can be listed with up to {MOST_RUNS:,} runs, but {pattern} has more. "
+            f"A folder can be listed with up to {MOST_RUNS:,} runs, but {folder.root} has more. "
             "Open runs by their id, and start a new folder."
         )
     # Twice: the path is a URI, and the folder's name is itself escaped.
