@@ -15,7 +15,8 @@ from evalspark.report.report import Report
 from evalspark.spark import passes
 from evalspark.spark.binary_scan import BinaryScan
 from evalspark.spark.columns import is_finite, numeric
-from evalspark.spark.labels import BinaryLabel, binary_label
+from evalspark.spark.labels import BinaryLabel, binary_label, names_first_class
+from evalspark.spark.pairing import Pairing
 from evalspark.spark.rows import Rows, Rule
 from evalspark.spark.scores import Score, binary_scores, length_checks, require_lengths, score_rules
 from evalspark.spark.slices import MAX_SLICES
@@ -106,7 +107,7 @@ def evaluate_binary(
         reserved=reserved_names(amounts),
     )
     outcome = binary_label(df, label, positive)
-    scores = binary_scores(df, score, outcome.positive_first)
+    scores = binary_scores(df, score, names_first_class(outcome.stated))
     names = list(scores)
     baseline = checked_baseline(baseline, names)
     models = checked_models({name: s.float32 for name, s in scores.items()}, threshold, direction)
@@ -129,6 +130,11 @@ def evaluate_binary(
         buckets = passes.refined(buckets, scan, settings, for_sorting=is_exact)
         ranked = passes.sorted_exactly(buckets, scan, settings) if is_exact else buckets
         tables = binary_tables(buckets, ranked, settings)
+        if baseline is not None:
+            exactly = is_exact and totals[0]["rows"] <= EXACT_ROWS
+            pairing = Pairing(rows, shared["positive"], scores, scan.locator, settings)
+            compared = pairing.compare(buckets, ranked, names.index(baseline), exactly)
+            tables |= compared | {"metrics": tables["metrics"].followed_by(compared["metrics"])}
         stated = {
             "label": outcome.name,
             "positive": outcome.stated,

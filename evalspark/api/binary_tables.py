@@ -1,11 +1,11 @@
 """From buckets to a binary report's tables and warnings, for an evaluation or a merge."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import pyarrow as pa
 
 from evalspark.api.finish import overall_rows, tolerance_warnings
-from evalspark.core.binary import exact
 from evalspark.core.binary.ranges import SIDES
 from evalspark.core.binary.reduce import reduce, table_columns
 from evalspark.core.buckets import binary_columns, compacted
@@ -29,14 +29,12 @@ def binary_tables(buckets: State, ranked: State, settings: BinarySettings) -> di
     def both(table: pa.Table, names: list[str]) -> dict[str, pa.Table]:
         return {**reduce(table, names, settings), **store(table, names)}
 
-    def checked(table: pa.Table, names: list[str]) -> dict[str, pa.Table]:
-        exact.require_all_rows(table)
-        return reduce(table, names, settings)
-
     stored = {"buckets": buckets.columns}
     if ranked is buckets:
         return buckets.tables(both, table_columns(settings) | stored)
-    return ranked.tables(checked, table_columns(settings)) | buckets.tables(store, stored)
+    return ranked.tables(
+        partial(reduce, settings=settings), table_columns(settings)
+    ) | buckets.tables(store, stored)
 
 
 def binary_warnings(

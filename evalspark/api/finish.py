@@ -1,5 +1,6 @@
 """The last step of every evaluation: warn, and wrap the tables in a report."""
 
+import uuid
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ def finish(
     for text in concerns:
         warnings.warn(text, EvaluationWarning, stacklevel=3)
     info = replace(state.keys.info, settings=dict(settings), warnings=tuple(concerns))
+    info = replace(info, evaluations=info.evaluations or (uuid.uuid4().hex,))
     return Report(state.workspace.spark, info, tables, release=state.workspace.release)
 
 

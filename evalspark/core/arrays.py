@@ -85,3 +85,17 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
     for column in columns:
         starts[1:] |= column[1:] != column[:-1]
     return starts
+
+
+def between(matrix: np.ndarray, column: np.ndarray, fraction: np.ndarray) -> np.ndarray:
+    """Each row's sum up to its first cut, and from each cut to the next. A cut takes `fraction`
+    of the entry at `column`.
+
+    Differences of a running sum would lose a stretch of tiny entries after large ones.
+    """
+    rows, width = matrix.shape
+    edges = np.hstack([np.zeros((rows, 1), np.int64), column])
+    flat = edges + np.arange(rows)[:, None] * width
+    whole = np.add.reduceat(matrix.ravel(), flat.ravel()).reshape(edges.shape)[:, :-1]
+    whole = np.where(np.diff(edges, axis=1) > 0, whole, 0.0)
+    return whole + np.diff(fraction * pick(matrix, column), prepend=0, axis=1)

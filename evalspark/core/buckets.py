@@ -47,18 +47,27 @@ def cell_numbers(table: pa.Table, names: list[str], k: np.ndarray, key: np.ndarr
     return group_numbers(with_columns(table.select([*names, "cut"]), k=k, key=key))
 
 
-def added(table: pa.Table, groups: np.ndarray, summed: list[str]) -> pa.Table:
-    """One row for each group: the sums of `summed`, the score range, and else its first row."""
+def way_to_add(name: str) -> str:
+    """How a bucket column combines: "min", "max", "sum", or "same" if it must be equal."""
+    if name in (*CELL, "axis", "class", "actual", "predicted", "label_centre"):
+        return "same"
+    return name[:3] if name.startswith(("min_", "max_")) else "sum"
+
+
+def added(table: pa.Table, names: list[str], groups: np.ndarray) -> pa.Table:
+    """One row for each group."""
     order = np.argsort(groups, kind="stable")
     starts = np.flatnonzero(run_starts(groups[order]))
     if len(starts) == table.num_rows:
         return table
-    ways = {**dict.fromkeys(summed, np.add), "min_score": np.fmin, "max_score": np.fmax}
+    ways = {"min": np.fmin, "max": np.fmax, "sum": np.add}
     values = {
-        name: pa.array(way.reduceat(numbers(table, name)[order], starts), from_pandas=True)
-        for name, way in ways.items()
+        name: ways[way_to_add(name)].reduceat(numbers(table, name)[order], starts)
+        for name in table.column_names
+        if name not in names and way_to_add(name) in ways
     }
-    return with_columns(table.take(order[starts]), **values)
+    totals = {name: pa.array(value, from_pandas=True) for name, value in values.items()}
+    return with_columns(table.take(order[starts]), **totals)
 
 
 def _moved(table: pa.Table, names: list[str], k: np.ndarray, key: np.ndarray) -> pa.Table:
@@ -66,8 +75,7 @@ def _moved(table: pa.Table, names: list[str], k: np.ndarray, key: np.ndarray) ->
     table = with_columns(table, k=pa.array(k, mask=k < 0), key=pa.array(key, mask=k < 0))
     score = np.where(k == FINEST_K, numbers(table, "min_score"), 0.0)
     groups = group_numbers(with_columns(table.select([*names, *CELL]), score=score))
-    summed = [name for name in table.column_names if name not in {*names, *PLACE.names}]
-    return added(table, groups, summed)
+    return added(table, names, groups)
 
 
 def merged(table: pa.Table, names: list[str]) -> pa.Table:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalspark.core.keys import group_numbers
 from evalspark.report.lookup import slice_filter
@@ -76,7 +77,7 @@ def wide(report: "Report") -> "pd.DataFrame":
         "slice": [slicings.index(name) for name in keys["slice"].to_pylist()],
     }
     sortable = pa.table([*ranks.values(), *keys.columns[2:]], [str(i) for i in range(len(by) + 2)])
-    order = pa.compute.sort_indices(sortable, [(n, "ascending") for n in sortable.column_names])
+    order = pc.sort_indices(sortable, [(n, "ascending") for n in sortable.column_names])
     order = order.to_numpy()
     # Objects, because pandas would turn whole numbers beside a null into floats.
     data: dict[str, Any] = {

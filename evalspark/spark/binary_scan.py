@@ -9,8 +9,9 @@ from pyspark.sql import functions as F
 
 from evalspark.core.binary.profit import gain_terms
 from evalspark.core.binary.ranges import EPSILON, SIDES, list_name
-from evalspark.core.buckets import CELL, amount_sum, binary_columns
-from evalspark.spark.locator import Locator, at_resolution, single_score, with_buckets
+from evalspark.core.buckets import amount_sum, binary_columns
+from evalspark.spark.grid import resolution
+from evalspark.spark.locator import PART, Locator, at_resolution
 from evalspark.spark.slices import Slices
 from evalspark.spark.state import State
 from evalspark.spec.binary import BinarySettings
@@ -22,10 +23,13 @@ class BinaryScan:
     def __init__(
         self, rows: DataFrame, slices: Slices, settings: BinarySettings, weighted: bool
     ) -> None:
-        self.locator = Locator(settings)
+        self.locator = Locator(
+            *(resolution(float(settings.tolerance_for(overall))) for overall in (True, False)),
+            cuts=[model.cuts(settings.bands) for model in settings.models],
+        )
         self._settings = settings
         self._weighted = weighted
-        self._keys = ["model", "slicing", *(f"by_{i}" for i in range(len(slices.by_columns)))]
+        self._keys = slices.key_names
         self.listed = ["score", *["weight"] * weighted]
         self.listed += [f"amount_{index}" for index in range(len(settings.amounts))]
         truth = F.when(F.col("positive"), F.col("score")).otherwise(1 - F.col("score"))
@@ -41,11 +45,7 @@ class BinaryScan:
 
     def split(self, splits: State) -> DataFrame:
         """The parts of the buckets that `splits` lists, each with its `parent_k`."""
-        rows = self.locator.located(self._rows)
-        rows = with_buckets(rows, splits.select([*CELL, "split_k"]), "inner")
-        self.locator.splits.append(splits)
-        rows = at_resolution(rows.withColumn("parent_k", F.col("k")), F.col("split_k"))
-        groups = rows.groupBy(*self._keys, "parent_k", "k", "slot", single_score(F.col("score")))
+        groups = self.locator.split(self._rows, splits).groupBy(*self._keys, *PART)
         return self._buckets(groups.agg(*self._sums()), ["parent_k"])
 
     def ranges(self, members: State, partitions: int) -> DataFrame:
@@ -53,9 +53,7 @@ class BinaryScan:
 
         Values in lists reach Python for a fraction of what single rows cost.
         """
-        buckets = members.select([*CELL, "min_score", "part"], present="key")
-        rows = self.locator.located(self._rows)
-        rows = with_buckets(rows, buckets, "inner", finest=bool(self.locator.splits))
+        rows = self.locator.matched(self._rows, members, ["part"])
         lists = [F.collect_list(value).alias(value) for value in self.listed]
         by_class = rows.groupBy(*self._keys, "part", "positive").agg(*lists)
         sides = [

@@ -33,11 +33,6 @@ class BinaryLabel:
     witness: Column | None = None
     accepts: Callable[[Any, Any], bool] = lambda low, high: low == high
 
-    @property
-    def positive_first(self) -> bool:
-        """Whether the positive class is element 0 of a two-element vector."""
-        return self.stated in (0, "0", "false")
-
     def verify(self, df: DataFrame, low: Any, high: Any) -> None:
         if low is None or self.accepts(low, high):
             return
@@ -51,6 +46,16 @@ class BinaryLabel:
         else:
             fix = f"Neither is the positive class {self.stated!r}. Set positive to one of them."
         raise InputError(f"The label column {self.name!r} holds {seen}. {fix}")
+
+
+def names_first_class(positive: Any) -> bool:
+    """Whether this positive class is element 0 of a two-element vector."""
+    return positive in (0, "0", "false")
+
+
+def is_usual_positive(positive: Any) -> bool:
+    """Whether stating this positive class equals stating none."""
+    return positive is None or _word(positive) in _YES
 
 
 def binary_label(df: DataFrame, label: object, positive: Any) -> BinaryLabel:

@@ -68,6 +68,16 @@ def element(column: Column, kind: T.DataType, index: Column) -> Column:
     return F.when(vector["type"] == 0, sparse).otherwise(F.get(vector["values"], index))
 
 
+def as_array(column: Column, kind: T.DataType) -> Column:
+    """A vector or array as an array of doubles."""
+    if isinstance(kind, T.ArrayType):
+        return column.cast("array<double>")
+    vector = F.unwrap_udt(column)
+    indexes = F.sequence(F.lit(0), vector["size"] - 1)
+    sparse = F.transform(indexes, lambda index: element(column, kind, index))
+    return F.when(vector["type"] == 0, sparse).otherwise(vector["values"])
+
+
 @dataclass(frozen=True)
 class Score:
     """A binary model's score as a double. `odd_length` is a vector's length if not 1 or 2."""

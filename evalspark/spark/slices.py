@@ -39,9 +39,7 @@ class Slices:
             )
         self.by_columns = _report_names(list(self._columns), [*_ALWAYS_RESERVED, *reserved])
         self.selected = [column.alias(f"by_{i}") for i, column in enumerate(self._columns.values())]
-        self._types = (
-            transfer.arrow_schema(df.select(*self.selected)).types if self.selected else []
-        )
+        self.types = transfer.arrow_schema(df.select(*self.selected)).types if self.selected else []
 
     def _add(self, df: DataFrame, name: object) -> str:
         column, field = resolve(df, name, "by")
@@ -58,9 +56,13 @@ class Slices:
         self._columns.setdefault(field.name, column)
         return field.name
 
+    @property
+    def key_names(self) -> list[str]:
+        return ["model", "slicing", *(f"by_{index}" for index in range(len(self.selected)))]
+
     def keys(self, task: str, models: Iterable[str]) -> Keys:
         info = ReportInfo(task, tuple(models), self.slicings, self.by_columns)
-        return Keys(info, tuple(self._types))
+        return Keys(info, tuple(self.types))
 
     def fan_out(self, rows: DataFrame) -> DataFrame:
         """Each row once for the overall slice and once for each slicing, marked in `slicing`."""
@@ -140,6 +142,11 @@ def choose(index: Column, options: Sequence[Column], start: int = 0) -> Column:
     half = len(options) // 2
     low, high = choose(index, options[:half], start), choose(index, options[half:], start + half)
     return F.when(index < start + half, low).otherwise(high)
+
+
+def position(value: Column, options: Sequence[object]) -> Column:
+    """The index of the value among the options; -1 if it is none of them."""
+    return (F.array_position(F.array(*map(F.lit, options)), value) - 1).cast("int")
 
 
 def joined(rows: DataFrame, other: DataFrame, on: Sequence[str], how: str) -> DataFrame:

@@ -5,21 +5,22 @@ Either way the same functions, from Arrow to Arrow, do the work, and each is giv
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from evalspark.core.arrays import conformed, stacked
+from evalspark.core.arrays import conformed, stacked, with_columns
 from evalspark.core.keys import Keys, group_numbers, whole_slices
 from evalspark.spark import transfer
-from evalspark.spark.columns import col
 from evalspark.spark.shipping import Batches, map_partitions
 from evalspark.spark.table import Table
 from evalspark.spark.workspace import Workspace
 
-DRIVER_ROWS = 1_500_000
+DRIVER_CELLS = 30_000_000
 DRIVER_SLICES = 5_000
+_FEW_MODELS = 100
 _BATCH_ROWS = 100_000
 _BATCH_SLICES = 2_000
 _PACKED = pa.schema([("name", pa.string()), ("overall", pa.bool_()), ("data", pa.binary())])
@@ -59,20 +60,23 @@ class State:
     def count(self) -> int:
         return self._table.count()
 
-    def settled(self, few: bool = False) -> "State":
-        """Compute the rows, once. `few` says that they will most likely fit the driver."""
+    def settled(self) -> "State":
+        """Compute the rows, once."""
         if self.local is not None:
             return self
-        held = None if few or not self.keys.info.slicings else self.workspace.hold(self.frame)
+        most_rows = DRIVER_CELLS // len(self.frame.columns)
+        # A few overall slices nearly always fit the driver, and are not worth caching first.
+        few = not self.keys.info.slicings and len(self.keys.info.models) <= _FEW_MODELS
+        held = None if few else self.workspace.hold(self.frame)
         if held is None:
-            table = transfer.collect(self.frame.limit(DRIVER_ROWS + 1))
+            table = transfer.collect(self.frame.limit(most_rows + 1))
             groups = int(group_numbers(table.select(self.keys.names)).max(initial=-1)) + 1
-            if table.num_rows <= DRIVER_ROWS and groups <= DRIVER_SLICES:
+            if table.num_rows <= most_rows and groups <= DRIVER_SLICES:
                 return self._counted(table, groups)
             held = self.workspace.require(self.frame)
         sizes = held.groupBy(*self.keys.names).count()
         groups, rows = sizes.agg(F.count("*"), F.sum("count")).collect()[0]
-        fits = groups <= DRIVER_SLICES and (rows or 0) <= DRIVER_ROWS
+        fits = groups <= DRIVER_SLICES and (rows or 0) <= most_rows
         return self._counted(transfer.collect(held) if fits else held, groups)
 
     def _counted(self, rows: "pa.Table | DataFrame", groups: int) -> "State":
@@ -89,6 +93,19 @@ class State:
         frame = self.frame.where(F.col(present).isNotNull()) if present else self.frame
         return self.like(frame.select(*kept))
 
+    def under(self, keys: Keys) -> "State":
+        return State(keys, self.workspace, self.frame if self.local is None else self.local)
+
+    def gathered(self, keys: Keys, name: str) -> "State":
+        """Under `keys`, where each model stands for several of ours; `name` tells those apart."""
+        size = len(self.keys.info.models) // len(keys.info.models)
+        if self.local is None:
+            model = F.col("model")
+            split = {"model": F.floor(model / size).cast("int"), name: model % size}
+            return State(keys, self.workspace, self.frame.withColumns(split))
+        outer, inner = np.divmod(self.local["model"].to_numpy(), np.int32(size))
+        return State(keys, self.workspace, with_columns(self.local, model=outer, **{name: inner}))
+
     def union(self, *others: "State") -> "State":
         """All their rows. A column that one lacks is null there."""
         states = [self, *others]
@@ -99,6 +116,12 @@ class State:
         for other in others:
             frame = frame.unionByName(other.frame, allowMissingColumns=True)
         return self.like(frame)
+
+    def distinct(self, name: str, limit: int) -> list:
+        """Up to `limit` different values of a column, apart from null."""
+        if self.local is None:
+            return [row[0] for row in self.frame.select(name).dropna().distinct().take(limit)]
+        return self.local[name].drop_null().unique()[:limit].to_pylist()
 
     def total(self, name: str) -> float:
         if self.local is None:
@@ -160,27 +183,3 @@ class State:
 
     def _by_slice(self) -> DataFrame:
         return self.frame.repartition(*self.keys.names).sortWithinPartitions(*self.keys.names)
-
-
-def stored(keys: Keys, workspace: Workspace, table: Table) -> State:
-    """The state behind a report table, such as `buckets`."""
-    names = {"model": keys.info.models, "slicing": keys.slicing_names}
-    if table.local is not None:
-        indexes = [
-            pc.index_in(table.local[column], value_set=pa.array(values, pa.string()))
-            for column, values in zip(("model", "slice"), names.values(), strict=True)
-        ]
-        rest = table.local.drop_columns(["model", "slice", *keys.info.by_columns.values()])
-        by = [table.local[name] for name in keys.info.by_columns.values()]
-        rows = pa.table([*indexes, *by, *rest.columns], schema=keys.inner(rest.schema))
-        return State(keys, workspace, rows)
-    positions = [
-        (F.array_position(F.array(*map(F.lit, values)), F.col(column)) - 1).cast("int").alias(name)
-        for column, (name, values) in zip(("model", "slice"), names.items(), strict=True)
-    ]
-    by_names = list(keys.info.by_columns.values())
-    by = [col(name).alias(f"by_{index}") for index, name in enumerate(by_names)]
-    others = [
-        col(name) for name in table.frame.columns if name not in ("model", "slice", *by_names)
-    ]
-    return State(keys, workspace, table.frame.select(*positions, *by, *others))

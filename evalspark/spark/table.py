@@ -54,6 +54,14 @@ class Table:
                 rows = rows.filter(pc.is_in(column, value_set=pa.array(values, column.type)))
         return Table(self._spark, rows)
 
+    def followed_by(self, other: "Table") -> "Table":
+        """The rows of both tables, which have the same columns."""
+        if self.local is not None and other.local is not None:
+            return Table(self._spark, pa.concat_tables([self.local, other.local]))
+        parts = [table.where({"slice": OVERALL}).local for table in (self, other)]
+        overall = None if any(part is None for part in parts) else pa.concat_tables(parts)
+        return Table(self._spark, self.frame.union(other.frame), overall)
+
     def collect(self, limit: int) -> pa.Table:
         """At most `limit` rows on the driver. Rows from the cluster come in no stated order."""
         if self.local is not None:

@@ -16,6 +16,8 @@ class ReportInfo:
     by_columns: each slice column's name in the input, mapped to its name in the tables.
     settings: the arguments of the evaluation, with defaults filled in.
     warnings: the text of each `EvaluationWarning` that the evaluation gave.
+    evaluations: a random id for each evaluation whose rows it holds, so that a merge can refuse
+        to count one twice.
     """
 
     task: str
@@ -24,6 +26,7 @@ class ReportInfo:
     by_columns: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    evaluations: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -37,6 +40,7 @@ class ReportInfo:
             by_columns=dict(data["by_columns"]),
             settings=dict(data["settings"]),
             warnings=tuple(data["warnings"]),
+            evaluations=tuple(data.get("evaluations", ())),
         )
 
 

@@ -37,3 +37,13 @@ STABILITY = {
     "metrics": METRICS,
     "stability": columns("lower upper reference_count count reference_share share psi note:text"),
 }
+REGRESSION = {
+    "metrics": METRICS,
+    "residuals": columns("lower upper count share"),
+    "deciles": columns("group:int count min_prediction max_prediction mean_prediction mean_label"),
+}
+MULTICLASS = {
+    "metrics": METRICS,
+    "confusion": columns("actual:text predicted:text count"),
+    "classes": columns("class:text support predicted precision recall f1 roc_auc error_bound"),
+}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evalspark.core.arrays import pick
+from evalspark.core.arrays import between, pick
 from evalspark.core.ladder import SLACK, Ladder
 
 
@@ -54,7 +54,10 @@ def lift(ladder: Ladder, ends: np.ndarray) -> dict[str, np.ndarray]:
     low, high = np.minimum(best, worst), np.maximum(best, worst)
     # The sums leave infinite scores out; one of them decides a mean alone.
     infinite = np.where(np.isinf(low), low, 0) + np.where(np.isinf(high), high, 0)
-    mean = np.clip(_between(ladder["score_sum"], cut) / count, low, high) + infinite
+    mean = (
+        np.clip(between(ladder["score_sum"], cut.bucket, cut.fraction) / count, low, high)
+        + infinite
+    )
     response = cut.positives / positives
     passed = (ends * total - cut.positives) / ladder.total("negatives")
     return {
@@ -73,16 +76,3 @@ def lift(ladder: Ladder, ends: np.ndarray) -> dict[str, np.ndarray]:
         "ks": np.where(ladder.total("negatives") > 0, response - passed, np.nan),
         "error_bound": cut.bound / positives,
     }
-
-
-def _between(values: np.ndarray, cut: Cut) -> np.ndarray:
-    """The sum of a measure from each cut to the next.
-
-    Differences of a running sum would lose a group of tiny scores below large ones.
-    """
-    rows, width = values.shape
-    edges = np.hstack([np.zeros((rows, 1), np.int64), cut.bucket])
-    flat = edges + np.arange(rows)[:, None] * width
-    whole = np.add.reduceat(values.ravel(), flat.ravel()).reshape(edges.shape)[:, :-1]
-    whole = np.where(np.diff(edges, axis=1) > 0, whole, 0.0)
-    return whole + np.diff(cut.fraction * pick(values, cut.bucket), prepend=0, axis=1)

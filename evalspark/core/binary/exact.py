@@ -39,12 +39,12 @@ def _carried(settings: BinarySettings) -> list[str]:
 
 
 def condensed_columns(settings: BinarySettings) -> pa.Schema:
-    """`owed` is the rows that a range must bring back; over a slice it adds up to zero."""
-    rest = columns(" ".join(["min_score max_score owed:long", *ranking.TERMS]))
+    rest = columns(" ".join(["min_score max_score", *ranking.TERMS]))
     return pa.schema([*_measures(settings), *rest])
 
 
 def range_columns(settings: BinarySettings) -> pa.Schema:
+    """`owed` is the number of rows that the range must bring back."""
     sums = [f"{place}_{name}" for place in ("above", "total") for name in _carried(settings)]
     return columns(" ".join(["part:int owed:long owed_positives:long", *sums]))
 
@@ -56,8 +56,8 @@ def plan_columns(settings: BinarySettings) -> pa.Schema:
 
 @quietly
 def plan(buckets: pa.Table, names: list[str], settings: BinarySettings, most_rows: int) -> pa.Table:
-    """Three kinds of row: buckets to sort, with their range in `part`; a row for each range, with
-    `owed_positives`; and finished buckets. The last two are marked `kept`."""
+    """Three kinds of row: a bucket to sort, with its range in `part`; a range, which has `owed`;
+    and a bucket that needs no sorting, marked `kept`."""
     schema = pa.schema([*buckets.select(names).schema, *plan_columns(settings)])
     invalid = buckets.filter(numbers(buckets, "rows") == 0)
     finished = [invalid]
@@ -82,7 +82,7 @@ def plan(buckets: pa.Table, names: list[str], settings: BinarySettings, most_row
         for name in _carried(settings):
             values[f"above_{name}"] = ladder.running(name)[first]
             values[f"total_{name}"] = ladder.total(name)[first[0], 0]
-        finished.append(keyed(ladder.keys, first[0], range_columns(settings), values))
+        members.append(keyed(ladder.keys, first[0], range_columns(settings), values))
     kept = [with_columns(table, kept=np.ones(table.num_rows, bool)) for table in finished]
     return stacked([*members, *kept], schema)
 
@@ -132,7 +132,6 @@ def _condensed(ladder: Ladder, settings: BinarySettings) -> pa.Table:
     values["min_score"] = np.fmin.reduceat(ladder["min_score"].ravel(), starts)
     values["max_score"] = np.fmax.reduceat(ladder["max_score"].ravel(), starts)
     values["invalid_rows"] = np.zeros(len(starts), np.int64)
-    values["owed"] = -values["rows"]
     return keyed(ladder.keys, starts // first.shape[1], condensed_columns(settings), values)
 
 
@@ -159,9 +158,3 @@ def _edges(ladder: Ladder, settings: BinarySettings) -> np.ndarray:
         named += [bucket, bucket + 1]
     np.put_along_axis(keep, np.hstack(named), True, axis=1)
     return keep
-
-
-def require_all_rows(condensed: pa.Table) -> None:
-    """Raise if a planned range brought no rows back."""
-    if condensed["owed"].fill_null(0).to_numpy().sum():
-        raise changed_input()

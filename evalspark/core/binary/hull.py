@@ -33,7 +33,7 @@ def corners(x: np.ndarray, y: np.ndarray, present: np.ndarray) -> np.ndarray:
     for number in np.unique(unfinished):
         own = slice(*row.searchsorted([number, number + 1]))
         found[at[own]] = False
-        found[at[own][_chain(xs[own].tolist(), ys[own].tolist())]] = True
+        found[at[own][chain(xs[own].tolist(), ys[own].tolist())]] = True
     return found.reshape(present.shape)
 
 
@@ -42,7 +42,7 @@ def _turns(dx1: Any, dy1: Any, dx2: Any, dy2: Any) -> Any:
     return dy1 * dx2 > dy2 * dx1 * (1 + _FLAT)
 
 
-def _chain(x: list[float], y: list[float]) -> list[int]:
+def chain(x: list[float], y: list[float]) -> list[int]:
     """Andrew's monotone chain."""
     kept: list[int] = []
     for new in range(len(x)):

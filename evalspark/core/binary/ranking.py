@@ -36,12 +36,19 @@ def placements(ladder: Ladder, side: str) -> np.ndarray:
     return 1 - above if side == "positives" else above
 
 
+def areas(ladder: Ladder) -> np.ndarray:
+    """The weight of the pairs in which a bucket's negatives lose; a tie counts a half."""
+    if "area" in ladder:
+        return ladder["area"]
+    return ladder["negatives"] * (ladder.running("positives")[:, 1:] - ladder["positives"] / 2)
+
+
 def terms(ladder: Ladder) -> dict[str, np.ndarray]:
     if "area" in ladder:
         return {name: ladder[name] for name in TERMS}
     tp = ladder.running("positives")[:, 1:]
     found = {
-        "area": ladder["negatives"] * (tp - ladder["positives"] / 2),
+        "area": areas(ladder),
         "precision_sum": ladder["positives"] * tp / (tp + ladder.running("negatives")[:, 1:]),
     }
     for side in ("positives", "negatives"):

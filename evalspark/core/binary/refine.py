@@ -1,18 +1,16 @@
-"""Choose the buckets that a further scan should split, and put their parts in their place."""
+"""Choose the buckets that a further scan should split."""
 
 import numpy as np
 import pyarrow as pa
 
-from evalspark.core.arrays import numbers, quietly, row_sums, stacked, with_columns
+from evalspark.core.arrays import quietly, row_sums, stacked
 from evalspark.core.binary import ranking
-from evalspark.core.buckets import FINEST_K, cell_numbers, cells
 from evalspark.core.ladder import Ladder, ladders
+from evalspark.core.splitting import SPLIT_K, to_split
 from evalspark.spec.binary import BinarySettings
-from evalspark.spec.errors import changed_input
 
 TOLERANCE_ROUNDS = 6
 _MOST_PARTS = (20_000, 200_000)  # in one round: for a slice, and overall
-_FEW_ROWS = 32
 
 
 @quietly
@@ -37,9 +35,8 @@ def splits(
             needed = np.maximum(4 * ladder["rows"] / most_rows, 8 * 32.0 ** min(attempt, 2))
             parts = np.maximum(parts, np.where(ladder["rows"] > most_rows, needed, 0))
         chosen = ladder.open & (parts > 1)
-        table = buckets.take(ladder.index[chosen])
-        found.append(with_columns(table, split_k=_resolution(table, parts[chosen])))
-    return stacked(found, buckets.schema.append(pa.field("split_k", pa.int32())))
+        found.append(to_split(buckets.take(ladder.index[chosen]), parts[chosen]))
+    return stacked(found, buckets.schema.append(SPLIT_K))
 
 
 def _parts_for(ladder: Ladder, tolerance: np.ndarray) -> np.ndarray:
@@ -60,32 +57,3 @@ def _parts_for(ladder: Ladder, tolerance: np.ndarray) -> np.ndarray:
     excess = np.maximum(row_sums(np.minimum(parts, ladder["rows"])) / allowed, 1)
     hopeless = (excess > 1) & (ladder.size >= allowed)
     return np.where((root > 0) & ~hopeless, np.maximum(parts / excess, 2), 0.0)
-
-
-def _resolution(buckets: pa.Table, parts: np.ndarray) -> np.ndarray:
-    """The k that cuts each bucket's observed range into about this many parts."""
-    low, high = numbers(buckets, "min_score"), numbers(buckets, "max_score")
-    # Only the width matters here, so NumPy's logarithm may stand in for Spark's.
-    width = np.abs(np.log(high / low)) + np.where(
-        (low > 0) & (high < 1), np.log((1 - low) / (1 - high)), 0
-    )
-    k = np.maximum(np.ceil(np.log2(parts / width)), numbers(buckets, "k") + 1)
-    few = numbers(buckets, "rows") <= np.maximum(parts, _FEW_ROWS)
-    return np.where(few, FINEST_K, np.minimum(k, FINEST_K)).astype(np.int32)
-
-
-def replaced(table: pa.Table, names: list[str]) -> pa.Table:
-    """The buckets after a split.
-
-    The table holds the old buckets, again those that were split (with `split_k`), and their
-    parts (with `parent_k`). The parts must hold exactly the rows that were counted before.
-    """
-    k, key = cells(table)
-    parent_k = table["parent_k"].fill_null(-1).to_numpy()
-    is_part, is_split = parent_k >= 0, table["split_k"].is_valid().to_numpy()
-    shift = np.where(is_part, k - parent_k, 0)
-    parent = cell_numbers(table, names, k - shift, key >> shift)
-    for count in ("rows", "positive_rows"):
-        if np.bincount(parent, numbers(table, count) * (is_part.astype(int) - is_split)).any():
-            raise changed_input()
-    return table.filter(is_part | ~np.isin(parent, parent[is_split]))

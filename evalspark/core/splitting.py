@@ -1,0 +1,44 @@
+"""Splitting buckets in a further scan: how finely, and how the parts take their place."""
+
+import numpy as np
+import pyarrow as pa
+
+from evalspark.core.arrays import numbers, with_columns
+from evalspark.core.buckets import FINEST_K, cell_numbers, cells
+from evalspark.spec.errors import changed_input
+
+SPLIT_K = pa.field("split_k", pa.int32())
+_FEW_ROWS = 32
+
+
+def to_split(buckets: pa.Table, parts: np.ndarray) -> pa.Table:
+    """The buckets, each with the `split_k` that cuts it into about this many parts."""
+    return with_columns(buckets, split_k=_resolution(buckets, parts))
+
+
+def _resolution(buckets: pa.Table, parts: np.ndarray) -> np.ndarray:
+    low, high = numbers(buckets, "min_score"), numbers(buckets, "max_score")
+    # Only the width matters here, so NumPy's logarithm may stand in for Spark's.
+    width = np.abs(np.log(high / low)) + np.where(
+        (low > 0) & (high < 1), np.log((1 - low) / (1 - high)), 0
+    )
+    k = np.fmax(np.ceil(np.log2(parts / width)), numbers(buckets, "k") + 1)
+    few = numbers(buckets, "rows") <= np.maximum(parts, _FEW_ROWS)
+    return np.where(few, FINEST_K, np.minimum(k, FINEST_K)).astype(np.int32)
+
+
+def replaced(table: pa.Table, names: list[str]) -> pa.Table:
+    """The buckets after a split.
+
+    The table holds the old buckets, again those that were split (with `split_k`), and their
+    parts (with `parent_k`). The parts must hold exactly the rows that were counted before.
+    """
+    k, key = cells(table)
+    parent_k = table["parent_k"].fill_null(-1).to_numpy()
+    is_part, is_split = parent_k >= 0, table["split_k"].is_valid().to_numpy()
+    shift = np.where(is_part, k - parent_k, 0)
+    parent = cell_numbers(table, names, k - shift, key >> shift)
+    for count in {"rows", "positive_rows"} & set(table.column_names):
+        if np.bincount(parent, numbers(table, count) * (is_part.astype(int) - is_split)).any():
+            raise changed_input()
+    return table.filter(is_part | ~np.isin(parent, parent[is_split]))
