@@ -14,8 +14,7 @@ help: ## show this list
 
 demo: java $(VENV)/.plot ## evaluate two credit models with spark-submit, into reports/
 	@$(RUN) spark-submit --master "local[*]" \
-		jobs/binary.py --config conf/credit.toml \
-		--output reports/credit --mode overwrite --html reports/credit.html $(ARGS)
+		jobs/binary.py --config conf/credit.toml --html reports/demo.html $(ARGS)
 
 test: java $(VENV)/.dev ## run the tests; ARGS="tests/core -x" goes to pytest
 	@$(RUN) python -m pytest $(ARGS)

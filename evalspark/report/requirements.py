@@ -27,7 +27,6 @@ _ON = rf"\s+(on)\s+every\s+slice(?:\s+of\s+({_NAME}(?:\s*,\s*{_NAME})*))?"
 _REQUIREMENT = re.compile(
     rf"{_COMPARISON}(?:{_FOR})?(?:{_ON}(?:\s+with\s+{_COMPARISON})?)?(?:{_FOR})?", re.IGNORECASE
 )
-_TOP_K = re.compile(r"top_\d+_accuracy")  # named after the caller's top_k, so never declared
 
 
 @dataclass(frozen=True)
@@ -97,8 +96,7 @@ def validate(
     metrics = declared(task)
     for requirement in parsed:
         for part in filter(None, (requirement.test, requirement.size)):
-            top_k = task == "multiclass" and _TOP_K.fullmatch(part.metric)
-            if part.metric not in metrics and not top_k:
+            if part.metric not in metrics:
                 raise unknown(f"{task} metric", part.metric, metrics)
         if models is not None:
             chosen_models(requirement, models)

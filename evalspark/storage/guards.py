@@ -14,9 +14,9 @@ from evalspark.storage.layout import MANIFEST, SCHEME, STAGING, Folder
 
 # Before the scan there is no report to ask for its tables, so these stand for all of them.
 _OWN_FOLDERS = {
-    *(MANIFEST, STAGING, "buckets", "checks", *tables.BINARY, *tables.COMPARISON),
-    *(*tables.STABILITY, "residuals", "deciles", "confusion", "classes"),
-    *("folds", "ranking", "coefficients", "steps"),
+    *(*tables.BINARY, *tables.COMPARISON, *tables.STABILITY, *tables.REGRESSION),
+    *(*tables.MULTICLASS, "buckets", "checks", "folds", "ranking", "coefficients", "steps"),
+    *(MANIFEST, STAGING),
 }
 
 

@@ -28,6 +28,7 @@ from evalspark.storage.layout import MANIFEST, TABLE_NAME, Folder, partition
 from evalspark.storage.manifest import Run, StoredTable
 
 _ROWS_PER_FILE = 1_000_000
+_DRIVER_BYTES_PER_FILE = 32 * 2**20  # they travel inside a task, and Spark limits its size
 _MOST_CLAIMS = 1_000
 _CLAIMS = T.StructType([T.StructField("name", T.StringType())])
 _PART = r"part-[^/]*\.parquet"
@@ -90,7 +91,9 @@ def prepare(
     stored, frames = {}, {}
     for name, table in tables.items():
         rows = table.count()
-        frames[name] = _storable(table.frame).coalesce(1 + rows // _ROWS_PER_FILE)
+        size = 0 if table.local is None else table.local.nbytes
+        count = 1 + max(rows // _ROWS_PER_FILE, size // _DRIVER_BYTES_PER_FILE)
+        frames[name] = _storable(table.frame).coalesce(count)
         fields = [T.StructField(field.name, field.dataType) for field in frames[name].schema]
         stored[name] = StoredTable(rows, T.StructType(fields))
     return Run(run_id, datetime.now(timezone.utc), info, stored), frames
