@@ -1,6 +1,6 @@
 """The subcommands, and the settings that each takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from evalspark.cli import options as o
 from evalspark.cli.options import Option
@@ -44,7 +44,7 @@ COMMANDS = {
             "--input scored.parquet --label price --prediction estimate",
             {
                 "columns": (o.LABEL, o.required(o.PREDICTION), *_ROWS),
-                "evaluation": o.SLICE_LIMITS,
+                "evaluation": (o.EXACT, *o.SLICE_LIMITS),
                 **_READING,
             },
         ),
@@ -53,8 +53,8 @@ COMMANDS = {
             "confusion matrix and per-class metrics, from predicted classes or probabilities",
             "--input scored.parquet --label topic --prediction guess",
             {
-                "columns": (o.LABEL, o.PREDICTION, *o.MULTICLASS, *_ROWS),
-                "evaluation": o.SLICE_LIMITS,
+                "columns": (o.LABEL, o.PREDICTION, *_ROWS),
+                "evaluation": (*o.MULTICLASS, *o.SLICE_LIMITS),
                 **_READING,
             },
         ),
@@ -63,10 +63,7 @@ COMMANDS = {
             "how far new scores have moved from a stored report's; needs no labels",
             "--input today.parquet --score p --reference reports --require 'psi < 0.2'",
             {
-                "columns": (
-                    replace(o.SCORE, kind=o.LABEL.kind, help="the new scores"),
-                    *_ROWS,
-                ),
+                "columns": (o.SCORE, *_ROWS),
                 "evaluation": (*o.REFERENCE, o.BANDS, *o.SLICE_LIMITS),
                 **_READING,
             },
@@ -75,7 +72,7 @@ COMMANDS = {
             "merge",
             "one report from several stored runs, or one run with other costs",
             "reports/daily --runs '2026-12-*' --output reports/monthly --run-id 2026-12",
-            {"runs": o.RUNS, "evaluation": o.GROUPS, "profit": o.PROFIT, **_WRITING},
+            {"runs": o.RUNS, "evaluation": (*o.GROUPS, o.SCRATCH), "profit": o.PROFIT, **_WRITING},
         ),
         Command(
             "show",

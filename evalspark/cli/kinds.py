@@ -114,8 +114,11 @@ def per_model(kind: Kind) -> Kind:
     """One value for all models, or MODEL=VALUE for each."""
 
     def from_flag(words: list[str]) -> Any:
-        if len(words) == 1 and "=" not in words[0]:
-            return kind.from_flag(words[0])
+        listed = "nargs" in kind.argparse
+        if not any("=" in word for word in words) and (listed or len(words) == 1):
+            return kind.from_flag(words if listed else words[0])
+        if listed:
+            return _pairs(words, lambda value: kind.from_flag([value]))
         return _pairs(_split(words), kind.from_flag)
 
     def from_file(value: Any) -> Any:

@@ -71,9 +71,12 @@ INVALID = Option(
     "for a row with a missing value: stop (default), or leave it out and count it",
 )
 BANDS = Option("bands", k.NUMBERS, "EDGE", "fixed score edges")
+EXACT = Option("exact", k.SWITCH, "", "exact at any size (default: up to 1,000,000 rows)")
+TOLERANCE = Option("tolerance", k.NUMBER, "BOUND", "the largest error bound of an AUC")
+SCRATCH = Option("scratch", k.TEXT, "PATH", "a folder for large tables, if caching is forbidden")
 SLICE_LIMITS = (
     Option("max_slices", k.WHOLE, "N", "refuse more slices than this"),
-    Option("scratch", k.TEXT, "PATH", "a folder for large tables, where caching is forbidden"),
+    SCRATCH,
 )
 GROUPS = (
     Option("groups", k.WHOLE, "N", "equal groups in the lift table (default: 10)"),
@@ -97,8 +100,8 @@ BINARY = (
     BANDS,
     Option("max_fpr", k.NUMBER, "RATE", "where the partial AUC ends"),
     Option("points", k.WHOLE, "N", "rows to keep of each curve"),
-    Option("exact", k.SWITCH, "", "exact at any size (default: up to 1,000,000 rows)"),
-    Option("tolerance", k.NUMBER, "BOUND", "the largest error bound of the AUC"),
+    EXACT,
+    TOLERANCE,
 )
 CAMPAIGN = (
     Option("per_response", k.AMOUNT, "AMOUNT", "what a response brings: a number or a column"),
@@ -118,9 +121,17 @@ PROFIT_LIMITS = (
 PROFIT = (*CAMPAIGN, *OUTCOMES, *PROFIT_LIMITS)
 
 MULTICLASS = (
-    Option("probabilities", k.NAMES, "COLUMN", "a vector or array column, or a column per class"),
+    Option(
+        "probabilities",
+        k.per_model(k.NAMES),
+        "[MODEL=]COLUMN",
+        "a vector or array column, or a column per class; for several models, MODEL=A,B,C",
+    ),
     Option("classes", k.NAMES, "CLASS", "the classes, in the order of the probabilities"),
     Option("top_k", k.WHOLES, "K", "report the accuracy among the K most probable classes"),
+    Option("max_classes", k.WHOLE, "N", "refuse more classes than this"),
+    EXACT,
+    TOLERANCE,
 )
 REFERENCE = (
     Option("reference", k.TEXT, "PATH", "the folder of a stored binary report"),

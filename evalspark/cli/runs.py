@@ -43,7 +43,8 @@ def merged(spark: "SparkSession", settings: Settings, profit: Profit | None) -> 
     if not stored:
         raise InputError(f"There is no complete run in {path}. Name the folder given as --output.")
     run_ids = chosen(stored, settings)
-    report = merge_runs(spark, path, run_ids, profit=profit, **pick(settings, options.GROUPS))
+    arguments = pick(settings, options.GROUPS, options.SCRATCH)
+    report = merge_runs(spark, path, run_ids, profit=profit, **arguments)
     source = {"reports": path, "runs": run_ids}
     report._info = replace(report._info, settings={**report._info.settings, "source": source})
     return report

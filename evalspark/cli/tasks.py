@@ -81,7 +81,7 @@ def _binary(s: Settings, progress: Progress) -> Plan:
 
 def _regression(s: Settings, progress: Progress) -> Plan:
     roles = Roles(numbers=[s["label"], *s["prediction"], *_weights(s)], texts=_slices(s))
-    arguments = pick(s, o.LABEL, o.PREDICTION, _ROWS)
+    arguments = pick(s, o.LABEL, o.PREDICTION, o.EXACT, _ROWS)
     return Plan(
         "regression", roles, lambda df: es.evaluate_regression(df, **arguments), s["prediction"]
     )
@@ -90,17 +90,21 @@ def _regression(s: Settings, progress: Progress) -> Plan:
 def _multiclass(s: Settings, progress: Progress) -> Plan:
     if not (s.get("prediction") or s.get("probabilities")):
         raise InputError("evalspark multiclass needs --prediction, --probabilities or both.")
-    probabilities = s.get("probabilities", [])
+    given = s.get("probabilities", [])
+    by_model = given if isinstance(given, dict) else {"": given}
+    probabilities = [name for names in by_model.values() for name in names]
+    # A column for each class is named after its class, unless --classes says otherwise.
+    implied = next((names for names in by_model.values() if len(names) > 1), [])
     roles = Roles(
         class_columns=[s["label"], *s.get("prediction", ())],
-        classes=s.get("classes", ()),
+        classes=s.get("classes", implied),
         numbers=[*probabilities, *_weights(s)],
         texts=_slices(s),
     )
     arguments = pick(s, o.LABEL, o.PREDICTION, o.MULTICLASS, _ROWS)
-    for key in ("prediction", "probabilities"):
-        if len(arguments.get(key, ())) == 1:
-            arguments[key] = arguments[key][0]
+    if probabilities:
+        columns = {model: names if names[1:] else names[0] for model, names in by_model.items()}
+        arguments["probabilities"] = columns.get("", columns)
     return Plan("multiclass", roles, lambda df: es.evaluate_multiclass(df, **arguments))
 
 
@@ -121,8 +125,10 @@ def _stability(s: Settings, progress: Progress) -> Plan:
         arguments = pick(s, o.SCORE, o.BANDS, _ROWS)
         return es.stability(df, reference=reference, model=s.get("model"), **arguments)
 
-    roles = Roles(numbers=[s["score"], *_weights(s)], texts=_slices(s))
-    return Plan("stability", roles, evaluate, stored=[s["reference"]] if "reference" in s else [])
+    roles = Roles(numbers=[*s["score"], *_weights(s)], texts=_slices(s))
+    return Plan(
+        "stability", roles, evaluate, s["score"], [s["reference"]] if "reference" in s else []
+    )
 
 
 def _cross_validation(s: Settings, progress: Progress) -> Plan:
@@ -141,7 +147,9 @@ def _cross_validation(s: Settings, progress: Progress) -> Plan:
 
     # Spark ML wants a numeric label, or text that the pipeline indexes. Any other column may be a
     # feature, so none is made text for being a key or a slice.
-    roles = Roles(features=[s["label"]], numbers=[*_weights(s), *amount_columns(profit)])
+    roles = Roles(
+        features=[s["label"]], numbers=[*_weights(s), *amount_columns(profit)], others=True
+    )
     return Plan(s["task"], roles, evaluate, list(named), list(named.values()), [["fold"]])
 
 

@@ -30,6 +30,7 @@ class Roles:
     features: numbers, unless the column holds words.
     label, positive: a two-class label, and its positive value if one was stated.
     class_columns, classes: columns that hold class names, and the names if they were stated.
+    others: whether the remaining columns may be used too, as by a pipeline.
     """
 
     numbers: Sequence[str] = ()
@@ -39,6 +40,7 @@ class Roles:
     positive: str | None = None
     class_columns: Sequence[str] = ()
     classes: Sequence[str] = ()
+    others: bool = False
 
     @property
     def names(self) -> list[str]:

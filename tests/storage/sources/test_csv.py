@@ -41,7 +41,7 @@ UNTIDY = (
     '1, 1.0 ,7.1%, 01\n\n   \n"2","0","50 %"," Köln € "\r\n3,1,#N/A,NA'
 )
 SAVED = {
-    "clean": CLEAN,
+    "mixed line ends, separate accents": CLEAN.replace("\n", "\r\n", 2).replace("ö", "o\u0308"),
     "semicolons, decimal commas, Windows-1252": GERMAN.encode("cp1252"),
     "tabs, UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),

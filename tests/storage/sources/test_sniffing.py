@@ -93,7 +93,7 @@ def test_codes_stay_text_and_settings_overrule_the_guess():
 
 def test_slice_values_that_differ_only_in_spelling_are_named():
     roles = Roles(texts=["job"])
-    text = "id,job\n1,caf\u00e9\n2,cafe\u0301\n3,other\n"
+    text = "id,job\n1,Fixed\n2,fixed.\n3,other\n"
     found = columns.spelling_warnings(shape(text, ["job"]), [*plan(text, roles).values()], roles)
     assert len(found) == 1
     assert "kept apart" in found[0]

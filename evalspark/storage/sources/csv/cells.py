@@ -1,7 +1,7 @@
 """Spark expressions that turn a cell's text into its value, or stop the scan and say why."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import Column
@@ -29,6 +29,7 @@ class Cells:
     missing: the texts, in lower case, that mean a missing value.
     guessed_utf8: whether bytes that are not UTF-8 show that the guess was wrong.
     above: the rows above the data, whose cells are never an error.
+    accents: texts to replace by their composed form.
     """
 
     encoding: Encoding
@@ -36,12 +37,15 @@ class Cells:
     missing: Sequence[str]
     above: Sequence[Sequence[str]]
     positive: str | None
+    accents: Mapping[str, str]
     classes: Sequence[str]
 
     def value(self, column: CsvColumn, kind: Kind) -> Column:
         text = F.btrim(decoded(raw(column.index), self.encoding), F.lit(SPACES))
         if kind in (Kind.NUMBER, Kind.GUESSED_NUMBER):
             return self._number(text, column, guessed=kind is Kind.GUESSED_NUMBER)
+        if self.accents:
+            text = F.when(text.isin(list(self.accents)), _map(self.accents)[text]).otherwise(text)
         # NA is a missing label, but as a slice it is North America.
         absent = text == "" if kind is Kind.TEXT else F.lower(text).isin(self._missing_words())
         result = F.when(text.isNull() | absent, None)
@@ -53,7 +57,7 @@ class Cells:
         return result.otherwise(self._class(text) if kind is Kind.CLASS else text)
 
     def _missing_words(self) -> list[str]:
-        """A stated class or positive label, such as "none", is never a missing value."""
+        """A stated class or positive label, such as "NA", is never a missing value."""
         meant = {name.lower() for name in (*self.classes, self.positive or "") if name}
         return [text for text in self.missing if text not in meant]
 
@@ -68,11 +72,10 @@ class Cells:
         spellings = {re.sub(WHOLE_WITH_POINT, r"\1", c).lower(): c for c in self.classes}
         if not spellings:
             return _without_point(text)
-        known = F.create_map(*(F.lit(part) for pair in spellings.items() for part in pair))
         name = _without_point(text)
         return (
             F.when(text.isin(list(self.classes)), text)
-            .when(F.lower(name).isin(list(spellings)), known[F.lower(name)])
+            .when(F.lower(name).isin(list(spellings)), _map(spellings)[F.lower(name)])
             .otherwise(name)
         )
 
@@ -126,6 +129,10 @@ class Cells:
         # Spark is free to compute a value before it has filtered the header out.
         own = [row[column.index].lower() for row in self.above if len(row) > column.index]
         return F.when(~F.lower(F.translate(text, '\ufeff"', "")).isin(own), error) if own else error
+
+
+def _map(pairs: Mapping[str, str]) -> Column:
+    return F.create_map(*(F.lit(part) for pair in pairs.items() for part in pair))
 
 
 def _without_point(text: Column) -> Column:

@@ -1,6 +1,7 @@
 """Decide what each column holds: from its use in the job, or else from the sample."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -136,7 +137,7 @@ def class_spellings(
     """The one spelling of each class: as stated, or else the commonest in the sample."""
     stated = {name.lower() for name in roles.classes}
     seen = Counter(
-        re.sub(WHOLE_WITH_POINT, r"\1", value)
+        re.sub(WHOLE_WITH_POINT, r"\1", unicodedata.normalize("NFC", value))
         for column in columns
         if column.kind is Kind.CLASS
         for value in layout.values(column.index)
@@ -146,11 +147,22 @@ def class_spellings(
     return [*roles.classes, *(value for key, value in commonest.items() if key not in stated)]
 
 
+def composed_forms(layout: Layout, columns: list[CsvColumn], roles: Roles) -> dict[str, str]:
+    """The usual form of each sample value whose accents are separate characters, as on macOS.
+
+    Spark has no function for this, so values that the sample lacks stay as they are.
+    """
+    used = (column for column in columns if column.name in roles.names)
+    values = {value for column in used for value in layout.values(column.index)}
+    forms = {value: unicodedata.normalize("NFC", value) for value in sorted(values)}
+    return {value: form for value, form in forms.items() if form != value}
+
+
 def spelling_warnings(layout: Layout, columns: list[CsvColumn], roles: Roles) -> list[str]:
     """Name the values in the sample that differ in spelling only, and say how they are read."""
     warnings = []
     for column in columns:
-        values = sorted(set(layout.values(column.index)))
+        values = sorted({unicodedata.normalize("NFC", v) for v in layout.values(column.index)})
         if column.kind is Kind.CLASS and not roles.classes:
             alike = _alike(values, [value.lower() for value in values])
             outcome = "They count as one class; list both in --classes to keep them apart."
@@ -162,7 +174,7 @@ def spelling_warnings(layout: Layout, columns: list[CsvColumn], roles: Roles) ->
         if alike:
             warnings.append(
                 f"The column {column.name!r} holds {listing(alike)}, which differ only in letter "
-                f"case, punctuation or Unicode form. {outcome}"
+                f"case, punctuation or character width. {outcome}"
             )
     return warnings
 

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evalspark.spec.errors import InputError
 from evalspark.storage.sources.csv.notation import is_number
@@ -28,6 +28,7 @@ class Layout:
     names: list[str]
     above: list[Row]
     rows: list[Row]
+    line_end: str = "\n"
 
     @property
     def has_line_breaks(self) -> bool:
@@ -58,7 +59,9 @@ def detect(text: str, options: CsvOptions, wanted: Sequence[str], complete: bool
             candidates.append(_layout(rows, separator, escape, keys, options.header))
     if not candidates:
         raise InputError("The file is empty.")
-    return max(candidates, key=lambda layout: _fit(layout, keys))
+    best = max(candidates, key=lambda layout: _fit(layout, keys))
+    old_mac = len(re.findall("\r(?!\n)", text + "\n")) >= text.count("\n") > 0
+    return replace(best, line_end="\r") if old_mac else best
 
 
 def _split(

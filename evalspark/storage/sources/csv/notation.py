@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from evalspark.spec.errors import InputError
 
-MISSING = ("NA", "N/A", "#N/A", "#NA", "<NA>", "NaN", "null", "None", "\\N")
+MISSING = ("NA", "N/A", "#N/A", "#NA", "<NA>", "NaN", "null", "\\N")
 MARKS = (".", ",")
 DECORATION = "[$€£¥%]|^[ \u00a0\u202f]+|[ \u00a0\u202f]+$"
 """What may surround a number. Remove it twice, for the space between a number and its sign."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -12,7 +12,7 @@ from evalspark.spark.columns import col
 from evalspark.spec.errors import InputError
 from evalspark.storage.sources import formats, paths
 from evalspark.storage.sources.csv import columns, encoding, layout, options, rows
-from evalspark.storage.sources.csv.cells import Cells
+from evalspark.storage.sources.csv.cells import Cells, raw
 from evalspark.storage.sources.csv.columns import CsvColumn, Kind
 from evalspark.storage.sources.source import Roles, Source
 
@@ -49,8 +49,6 @@ def read(
     try:
         head = _head(spark, path, passed)
         coding = encoding.detect(head.data, stated.encoding)
-        if coding.is_wide:  # there, a byte that looks like CR may be half of a letter
-            head = _head(spark, path, {**passed, "lineSep": "\n"})
         wanted = [name for name in roles.names if name not in head.partitions]
         shape = layout.detect(coding.decode(head.data), stated, wanted, head.complete)
         plan = columns.plan(shape, source, roles, head.partitions)
@@ -73,12 +71,19 @@ def read(
         missing=missing,
         above=shape.above,
         positive=roles.positive,
+        accents=columns.composed_forms(shape, plan, roles),
         classes=columns.class_spellings(shape, plan, roles, missing),
     )
     twice = [c for c in plan if c.in_conditions is not c.kind and source.where and not source.sql]
     spelled = {column.name: f"_spelled{column.index}" for column in twice}
+
+    def value(column: CsvColumn) -> Column:
+        if not _may_be_used(column.name, source, roles):  # hundreds of rules take long to build
+            return raw(column.index)
+        return cells.value(column, column.in_conditions if column in twice else column.kind)
+
     frame = text.where(data).select(
-        *(cells.value(c, c.in_conditions if c in twice else c.kind).alias(c.name) for c in plan),
+        *(value(column).alias(column.name) for column in plan),
         *(cells.value(c, c.kind).alias(spelled[c.name]) for c in twice),
         *(col(name) for name in head.partitions if name not in [c.name for c in plan]),
     )
@@ -94,6 +99,11 @@ def read(
     return CsvFile(frame, spelled, description, warnings)
 
 
+def _may_be_used(name: str, source: Source, roles: Roles) -> bool:
+    mentioned = name.lower().replace("`", "``") in (source.where or "").lower()
+    return mentioned or name in roles.names or roles.others or bool(source.sql)
+
+
 def respelled(frame: DataFrame, file: CsvFile) -> DataFrame:
     """After the condition: slices and labels that it saw as numbers get their text back."""
     if not file.spelled:
@@ -104,7 +114,7 @@ def respelled(frame: DataFrame, file: CsvFile) -> DataFrame:
 
 def _head(spark: SparkSession, path: str, passed: Mapping[str, str]) -> _Head:
     """The first lines of the largest file, undecoded. Through Spark, to reach any file system."""
-    text = spark.read.options(**passed).text(paths.for_spark(path))
+    text = spark.read.options(**passed).text(paths.for_spark(path), lineSep="\n")
     lines = text.select(
         F.substring(F.col("value").cast("binary"), 1, _LONGEST_LINE).alias("data"),
         *(f"_metadata.file_{part}" for part in ("path", "size", "block_start")),
@@ -114,9 +124,10 @@ def _head(spark: SparkSession, path: str, passed: Mapping[str, str]) -> _Head:
         raise InputError("The file is empty.")
     first = found[0]
     own = [bytes(line.data) for line in found if line.file_path == first.file_path]
+    cut = next((at + 1 for at, line in enumerate(own) if len(line) == _LONGEST_LINE), None)
     return _Head(
-        data=b"\n".join(own) + b"\n",
-        complete=len(own) < SAMPLE_LINES,
+        data=b"\n".join(own[:cut]) + b"\n",
+        complete=len(own) < SAMPLE_LINES and cut is None,
         splittable=first.file_size > WHOLE_FILE_BYTES and not first.file_path.endswith(".gz"),
         partitions=text.columns[1:],
     )
@@ -144,6 +155,8 @@ def _text_cells(
         comment=stated.comment,
         header=False,
         multiLine=whole,
+        # Left to itself, Spark expects every line of a whole file to end like the first.
+        lineSep=shape.line_end if whole else None,
         ignoreLeadingWhiteSpace=True,
         ignoreTrailingWhiteSpace=True,
         mode="PERMISSIVE",
