@@ -112,7 +112,7 @@ def _merged(
 
 def _binary(info: ReportInfo, reopen: Reopen, changes: dict[str, Any], same_profit: bool) -> Report:
     old = BinarySettings.from_json(info.settings, info.models)
-    settings = replace(old, **({"depths": None} if "groups" in changes else {}) | changes)
+    settings = replace(replace(old, depths=None) if "groups" in changes else old, **changes)
     if unsummed := set(amount_columns(settings.profit)) - set(settings.amounts):
         raise InputError(
             f"The profit uses the columns {listing(sorted(unsummed))}, but the reports hold sums "

@@ -156,7 +156,7 @@ def _past(
     table = reference._tables["buckets"].where({"model": list(models), "slice": names})
     by = []
     for name, field in zip(
-        new.keys.info.by_columns, spark_schema(new.keys.schema)[2:], strict=True
+        new.keys.info.by_columns, spark_schema(new.keys.schema).fields[2:], strict=True
     ):
         column = col(info.by_columns[spelled(name, list(info.by_columns))])
         by.append(column.cast(field.dataType).alias(field.name))

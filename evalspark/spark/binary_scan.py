@@ -23,10 +23,9 @@ class BinaryScan:
     def __init__(
         self, rows: DataFrame, slices: Slices, settings: BinarySettings, weighted: bool
     ) -> None:
-        self.locator = Locator(
-            *(resolution(float(settings.tolerance_for(overall))) for overall in (True, False)),
-            cuts=[model.cuts(settings.bands) for model in settings.models],
-        )
+        overall_k, slice_k = (resolution(float(settings.tolerance_for(o))) for o in (True, False))
+        cuts = [model.cuts(settings.bands) for model in settings.models]
+        self.locator = Locator(overall_k, slice_k, cuts)
         self._settings = settings
         self._weighted = weighted
         self._keys = slices.key_names

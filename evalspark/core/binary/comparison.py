@@ -121,6 +121,6 @@ def _test(
 
 def _cost_ranges(models: _Models, count: int) -> Iterator[tuple[int, int, float, float]]:
     odds = models.totals["positives"] / models.totals["negatives"]
-    for number in np.flatnonzero(~np.isnan(models.auc[0])):
+    for number in np.flatnonzero(~np.isnan(models.auc[0])).tolist():
         for model, low, high in cost_ranges([models.curves[m, number] for m in range(count)]):
             yield number, model, low * odds[number], high * odds[number]

@@ -1,0 +1,1 @@
+"""Speed, memory and interval coverage, measured. Run `make bench`."""

@@ -1,0 +1,31 @@
+import math
+import sys
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import functions as F
+
+from evalspark.spark import grid, transfer
+
+
+def keys(spark, scores, k):
+    frame = transfer.distribute(spark, pa.table({"s": scores}))
+    key = grid.coarsened(grid.finest_key(F.col("s")), F.lit(k))
+    return transfer.collect(frame.select("s", key.alias("key"))).sort_by("s")["key"].to_pylist()
+
+
+def test_the_key_rises_over_all_doubles(spark):
+    random = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, 20_000).view(float)
+    landmarks = np.array([0, 5e-324, 0.5, 1, sys.float_info.max, math.inf])
+    with np.errstate(all="ignore"):
+        near = [np.nextafter(landmarks, side) for side in (-math.inf, math.inf)]
+    scores = np.concatenate([random[~np.isnan(random)], landmarks, *near])
+    found = keys(spark, np.r_[scores, -scores], 50)
+    assert found == sorted(found)
+
+
+def test_the_key_is_the_one_that_stored_reports_use(spark):
+    scores = [-math.inf, -3.0, 0.0, 0.2, 0.5, 1.0, 650.0, math.inf]
+    g = [-4096, -math.log(3) - 2048, -1024, math.log(0.25), 0, 64, math.log(650) + 128, 1024]
+    for k in (0, 10):
+        assert keys(spark, scores, k) == [math.floor(value * 2**k) for value in g]

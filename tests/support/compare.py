@@ -1,0 +1,35 @@
+"""Reading and comparing report tables."""
+
+import pytest
+
+
+def assert_close(got, expected, tolerance=1e-9):
+    """Lists of rows as dicts: floats agree up to rounding, and everything else exactly."""
+    assert len(got) == len(expected)
+    for row, wanted in zip(got, expected, strict=True):
+        near = {
+            name: pytest.approx(value, rel=tolerance, abs=tolerance / 100)
+            if isinstance(value, float)
+            else value
+            for name, value in wanted.items()
+        }
+        assert row == near
+
+
+def rows_of(report, table, **equal):
+    """A table's matching rows, in an order that does not depend on where it was computed."""
+    rows = report._tables[table].where(equal).collect(1_000_000).to_pylist()
+    keys = ["model", "slice", *report._info.by_columns.values()]
+    return sorted(rows, key=lambda row: [str(row[name]) for name in keys])
+
+
+def assert_same_tables(got, expected, skip=("buckets", "cells"), **equal):
+    names = [name for name in expected.tables if name not in skip]
+    assert [name for name in got.tables if name not in skip] == names
+    for name in names:
+        assert_close(rows_of(got, name, **equal), rows_of(expected, name, **equal))
+
+
+def assert_metrics(report, expected, tolerance=1e-11, **which):
+    got = {name: report.metric(name, **which) for name in expected}
+    assert got == pytest.approx(expected, rel=tolerance, abs=tolerance)

@@ -1,0 +1,102 @@
+"""Expected values from scikit-learn and from direct definitions. Uses nothing of the package."""
+
+import numpy as np
+from sklearn import metrics
+
+
+def confusion(rows, threshold):
+    """(tp, fp, fn, tn) by filtering. No threshold acts on nobody."""
+    acted = rows.score >= (np.nan if threshold is None else threshold)
+    hit = rows.label == 1
+    return tuple(
+        rows.weight[cell].sum() for cell in (acted & hit, acted & ~hit, ~acted & hit, ~acted & ~hit)
+    )
+
+
+def curve(rows):
+    """(thresholds, tp, fp) at every distinct score, after the point that acts on nobody."""
+    fpr, tpr, thresholds = metrics.roc_curve(
+        rows.label, rows.score, sample_weight=rows.weight, drop_intermediate=False
+    )
+    return (
+        thresholds,
+        tpr * rows.weight[rows.label == 1].sum(),
+        fpr * rows.weight[rows.label == 0].sum(),
+    )
+
+
+def response_at(rows, depths):
+    _, tp, fp = curve(rows)
+    return np.interp(np.multiply(depths, tp[-1] + fp[-1]), tp + fp, tp) / tp[-1]
+
+
+def ranking(rows, max_fpr=0.1):
+    arguments, weights = (rows.label, rows.score), {"sample_weight": rows.weight}
+    _, tp, fp = curve(rows)
+    positives, negatives = tp[-1], fp[-1]
+    return {
+        "roc_auc": metrics.roc_auc_score(*arguments, **weights),
+        "partial_auc": metrics.roc_auc_score(*arguments, max_fpr=max_fpr, **weights),
+        "average_precision": metrics.average_precision_score(*arguments, **weights),
+        "ks": (tp / positives - fp / negatives).max(),
+        "best_f1": (2 * tp / (tp + fp + positives)).max(),
+        "best_accuracy": ((tp + negatives - fp) / (positives + negatives)).max(),
+        "break_even_point": response_at(rows, positives / (positives + negatives)),
+    }
+
+
+def at_threshold(rows, threshold):
+    arguments, weights = (rows.label, rows.score >= threshold), {"sample_weight": rows.weight}
+    return {
+        "accuracy": metrics.accuracy_score(*arguments, **weights),
+        "error_rate": metrics.zero_one_loss(*arguments, **weights),
+        "precision": metrics.precision_score(*arguments, **weights),
+        "recall": metrics.recall_score(*arguments, **weights),
+        "specificity": metrics.recall_score(*arguments, pos_label=0, **weights),
+        "npv": metrics.precision_score(*arguments, pos_label=0, **weights),
+        "f1": metrics.f1_score(*arguments, **weights),
+        "mcc": metrics.matthews_corrcoef(*arguments, **weights),
+        "kappa": metrics.cohen_kappa_score(*arguments, **weights),
+        "balanced_accuracy": metrics.balanced_accuracy_score(*arguments, **weights),
+        **dict(zip(("tp", "fp", "fn", "tn"), confusion(rows, threshold), strict=True)),
+    }
+
+
+def probabilistic(rows):
+    arguments, weights = (rows.label, rows.score), {"sample_weight": rows.weight}
+    return {
+        "log_loss": metrics.log_loss(*arguments, **weights),
+        "brier": metrics.brier_score_loss(*arguments, **weights),
+        "observed_expected": rows.weight @ rows.label / (rows.weight @ rows.score),
+    }
+
+
+def best_campaign(rows, per_response, per_contact, fixed=0, capacity=np.inf, budget=np.inf):
+    """(highest profit, its threshold), trying every distinct score."""
+    order = np.argsort(-rows.score)
+    last = np.append(np.diff(rows.score[order]) != 0, True)
+
+    def reached(values):
+        return np.cumsum((rows.weight * values)[order])[last]
+
+    cost = reached(per_contact) + fixed
+    profit = reached(rows.label * per_response) - cost
+    profit[(reached(1) > capacity) | (cost > budget)] = -np.inf
+    return (
+        (profit.max(), rows.score[order][last][profit.argmax()]) if profit.max() > 0 else (0, None)
+    )
+
+
+def placements(rows):
+    """DeLong's components of unweighted rows, from the matrix of all pairs."""
+    hits, misses = rows.score[rows.label == 1, None], rows.score[rows.label == 0]
+    wins = (hits > misses) + 0.5 * (hits == misses)
+    return wins.mean(axis=1), wins.mean(axis=0)
+
+
+def delong(model, baseline=None):
+    """(AUC, standard error), or those of the difference from a baseline."""
+    parts = placements(model)
+    if baseline is not None:
+        parts = [own - other for own, other in zip(parts, placements(baseline), strict=True)]
+    return parts[0].mean(), np.sqrt(sum(part.var(ddof=1) / len(part) for part in parts))
