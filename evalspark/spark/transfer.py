@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
-from pyspark.sql.types import StructType
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+from pyspark.sql.types import DataType, StructType, TimestampType
 
 _ROWS_PER_CHUNK = 100_000
 
@@ -16,7 +16,12 @@ def spark_schema(schema: pa.Schema) -> StructType:
 
 
 def arrow_schema(frame: DataFrame) -> pa.Schema:
-    return pa.schema([(field.name, field.type) for field in to_arrow_schema(frame.schema)])
+    return pa.schema([(field.name, _arrow_type(field.dataType)) for field in frame.schema])
+
+
+def _arrow_type(kind: DataType) -> pa.DataType:
+    # PySpark's versions differ in how they want to be told the zone.
+    return pa.timestamp("us", "UTC") if isinstance(kind, TimestampType) else to_arrow_type(kind)
 
 
 def collect(frame: DataFrame) -> pa.Table:

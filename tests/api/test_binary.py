@@ -112,7 +112,7 @@ def test_every_shape_of_score_meets_the_tolerance(spark, exact):
     report = es.evaluate_binary(frame, "label", list(SHAPES), by="group", exact=exact)
     for shape, each in samples.items():
         for group, tolerance in ((None, 1e-4), (1, 1e-3)):
-            truth = oracle.ranking(each if group is None else each[each.group == group])
+            truth = oracle.ranking(each if group is None else each[rows.group == group])
             for name, most in (("roc_auc", tolerance), ("average_precision", 10 * tolerance)):
                 (row,) = rows_of(report, "metrics", model=shape, by_group=group, metric=name)
                 assert (
