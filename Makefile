@@ -14,6 +14,8 @@ help: ## show this list
 
 demo: java $(VENV)/.plot ## evaluate two credit models with spark-submit, into reports/
 	@$(RUN) spark-submit --master "local[*]" \
+		--conf spark.ui.enabled=false --conf spark.sql.shuffle.partitions=4 \
+		--driver-java-options -Dlog4j2.configurationFile=scripts/quiet-log4j2.properties \
 		jobs/binary.py --config conf/credit.toml --html reports/demo.html $(ARGS)
 
 test: java $(VENV)/.dev ## run the tests; ARGS="tests/core -x" goes to pytest
