@@ -54,8 +54,10 @@ def control(view: View, most: int) -> Control | None:
     texts["rule"] = [cutoffs.rule_at(view, i) for i in kept]
     texts["limit"] = [cutoffs.broken_limit(view, row) for row in rows]
     presets = {name: kept.index(index) for name, index in named.items()}
-    if "Stated threshold" in presets:  # it selects the same rows as that stop's own threshold
-        texts["rule"][presets["Stated threshold"]] = cutoffs.stated_rule(view)
+    stated = presets.get("Stated threshold")
+    # It selects the same rows as that stop's own threshold, which the opening may have named.
+    if stated is not None and stated != presets.get("Highest profit"):
+        texts["rule"][stated] = cutoffs.stated_rule(view)
     firsts = ("Highest profit", "Stated threshold", "Best F1")
     return Control(
         texts,

@@ -87,5 +87,5 @@ def broken_limit(view: View, point: Row) -> str:
     profit = view.settings.get("profit") or {}
     for limit, column in (("capacity", "contacts"), ("budget", "cost")):
         if profit.get(limit) is not None and (point.get(column) or 0) > profit[limit] * (1 + 1e-12):
-            return f"over the {limit} of {f.money(profit[limit])}"
+            return f"over {limit}"
     return ""

@@ -34,7 +34,7 @@ _ORDER = {
     "deciles": ("group",),
     "bands": ("lower",),
     "stability": ("lower",),
-    "residuals": ("lower",),
+    "residuals": ("lower", "upper"),
     "cost_ranges": ("cost_ratio_low",),
     "steps": ("step",),
 }

@@ -34,7 +34,7 @@ def draw(figure: Figure, scope: str, ax: Any) -> Axes:
         _, ax = pyplot.subplots(figsize=_size(figure), layout="constrained")
     elif not isinstance(ax, Axes):
         raise InputError(f"ax must be one matplotlib Axes, but it is {type(ax).__name__}.")
-    title = "\n".join(filter(None, [textwrap.fill(figure.title, 52), scope]))
+    title = "\n".join(filter(None, [textwrap.fill(figure.title, 58), scope]))
     ax.set_title(literal(title), loc="left", fontsize=11, fontweight="bold", color=INK)
     ax.tick_params(length=0, labelsize=9, labelcolor=INK, pad=5)
     for spine in ax.spines.values():

@@ -78,7 +78,7 @@ def p_value(value: float) -> str:
 def bound(value: float) -> str:
     """An error bound, rounded up so that it still holds. An exact figure has none."""
     rounded = Context(2, ROUND_CEILING).create_decimal(repr(value))
-    return f"+/-{float(rounded):.2g}" if value else ""
+    return f"+/-{amount(float(rounded))}" if value else ""
 
 
 def scores(values: Iterable[float | None]) -> Format:
@@ -147,6 +147,6 @@ def value_text(value: Any) -> str:
 
 def listed(items: list[str], most: int = 6) -> str:
     """The items as a sentence lists them, cut short when there are many."""
-    if len(items) > most:
+    if len(items) > most + 1:
         items = [*items[:most], f"{len(items) - most:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -39,7 +39,8 @@ class Outline:
         return self.slice_metrics[0]
 
     def metrics(self, view: View) -> list[str]:
-        return [*self.main_metrics, *sorted(m for m in view.estimates if m.startswith("top_"))]
+        top_k = [metric for metric in view.estimates if metric.startswith("top_")]
+        return [*self.main_metrics, *sorted(top_k, key=lambda metric: (len(metric), metric))]
 
     def findings(self, view: View) -> list[Finding]:
         if not view.value("rows"):

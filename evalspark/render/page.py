@@ -62,6 +62,7 @@ def render_page(report: "Report", budget: Budget) -> str:
             "report's tables."
         )
     checks = common.checks(report)
+    best = report.settings.get("cross_validation", {}).get("best")
     page = markup.render(
         "report.html",
         title=heading(report),
@@ -69,6 +70,7 @@ def render_page(report: "Report", budget: Budget) -> str:
         facts=facts(overall[0]),
         warnings=[f.shorten(text, 1000) for text in report.warnings],
         models=[view.name for view in overall],
+        opening=report.models.index(best) if best else 0,
         views=views,
         slices=[(ALL_ROWS.label, []), *((part.label, parts) for part, parts in detailed)],
         slice_sections=[_slice_section(view, outline, numbers, budget) for view in overall],

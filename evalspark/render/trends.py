@@ -106,6 +106,6 @@ def _chart(trend: Trend, metric: str) -> marks.Chart:
     is_main = metric == trend.metrics[0]
     longest = min(max(map(len, trend.runs)), 16)
     x = marks.categories("Run", [f.shorten(run, 16) for run in trend.runs], 36 // (longest + 2))
-    y = metric_axis(metric, [0] if metric in ("rows", "psi") else [], *seen)
+    y = metric_axis(metric, [0] if metric in ("rows", "prevalence", "psi") else [], *seen)
     caption = "Upright strokes are 95% intervals." if has_intervals else ""
     return marks.Chart(words.title(metric), x, y, drawn, caption, wide=is_main)

@@ -149,9 +149,8 @@ def fitted(label: str, *values: Any, write: Any = None, pad: float = 0.06) -> Ax
 
 def categories(label: str, names: Sequence[str], most: int = 12) -> Axis:
     """A horizontal axis with categories at 0, 1, 2... Past `most`, only some are named."""
-    step = -(-len(names) // most)
-    shown = {i: names[i] for i in range(len(names) - 1, -1, -step)}
-    return Axis(label, -0.6, len(names) - 0.4, names=dict(sorted(shown.items())))
+    named = np.unique(np.linspace(0, len(names) - 1, most).round().astype(int)).tolist()
+    return Axis(label, -0.6, len(names) - 0.4, names={i: names[i] for i in named})
 
 
 def row_axis(names: Sequence[str]) -> Axis:
@@ -184,7 +183,9 @@ def _number_format(places: list[float]) -> Callable[[float], str]:
     if not 1e-4 <= largest < 1e13:
         digits = min(int(np.log10(max(largest / step, 1))) + 3, 17)
         return lambda value: f"{value:.{digits}g}"
-    size, unit = next(((s, u) for s, u in f.UNITS if step >= s / 10 and largest >= 5 * s), (1, ""))
+    size, unit = next(
+        ((s, u) for s, u in f.UNITS if step >= s / 10 and largest >= max(s, 5e3)), (1, "")
+    )
     step /= size
     decimals = next((d for d in range(17) if abs(round(step, d) - step) < step / 100), 17)
     return lambda value: f"{value / size:,.{decimals}f}{unit}" if value else "0"

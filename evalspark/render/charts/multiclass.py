@@ -17,20 +17,20 @@ _SIDES = ("actual", "predicted")
 
 
 def confusion(view: View, most: int = MOST_CLASSES) -> Figure:
-    """Past `most` classes, those involved in the fewest errors share one row and one column."""
+    """Past `most` classes, those outside the largest mistakes share one row and one column."""
     title, cells = "Confusion matrix", view.arrow("confusion")
     if not cells:
         return blank(title, view, "accuracy")
     found = {*cells["actual"].unique().to_pylist(), *cells["predicted"].unique().to_pylist()}
-    every = pa.array(sorted(found, key=class_order), pa.string())
+    stated = {str(value): i for i, value in enumerate(view.settings.get("classes") or ())}
+    ordered = sorted(found, key=lambda value: (stated.get(value, len(stated)), class_order(value)))
+    every = pa.array(ordered, pa.string())
     actual, predicted = (pc.index_in(cells[side], every).to_numpy() for side in _SIDES)
     weight = cells["count"].to_numpy()
     shown, hidden = np.arange(len(every)), len(every) > most
     caption = "Shading is the cell's share of its actual class."
     if hidden:
-        wrong = weight * (actual != predicted)
-        trouble = np.bincount(actual, wrong, len(every)) + np.bincount(predicted, wrong, len(every))
-        shown = np.sort(np.argsort(-trouble, kind="stable")[: most - 1])
+        shown = _most_confused(actual, predicted, weight, most - 1)
         title += f": the {len(shown)} most confused of {len(every):,} classes"
         caption += " The last cell holds all other classes, predicted rightly or not."
     names = [f.shorten(name(value), 18) for value in every.take(shown).to_pylist()]
@@ -46,6 +46,16 @@ def confusion(view: View, most: int = MOST_CLASSES) -> Figure:
     write = f.count if len(names) <= 6 else _compact
     texts = [[write(count) if count else "" for count in row] for row in counts]
     return Matrix(title, names, texts, shades.tolist(), caption, wide=len(names) > 6)
+
+
+def _most_confused(
+    actual: np.ndarray, predicted: np.ndarray, weight: np.ndarray, count: int
+) -> np.ndarray:
+    """The classes of the largest mistakes, so that both sides of each one are in view."""
+    order = np.lexsort((predicted, actual, -weight, actual == predicted))
+    in_turn = np.column_stack([actual[order], predicted[order]]).ravel()
+    found, first = np.unique(in_turn, return_index=True)
+    return np.sort(found[np.argsort(first)[:count]])
 
 
 def _compact(count: float) -> str:

@@ -11,24 +11,35 @@ from evalspark.render.charts.marks import GREY, INK, Bars, Chart, Dots, Figure, 
 from evalspark.render.charts.ranking import blank, model_line
 from evalspark.render.data import View
 
+_OUTLIERS = 0.02
+
 
 def residuals(view: View) -> Figure:
     title = "Distribution of the errors"
     lower, upper, share = (view.column("residuals", name) for name in ("lower", "upper", "share"))
     if not len(share):
         return blank(title, view, "mae")
-    x = marks.fitted("Prediction minus actual value", 0, lower, upper, pad=0.02)
     caption = "Right of zero the model predicted too much; left of it, too little."
-    lower, upper = np.clip(lower, x.low, x.high), np.clip(upper, x.low, x.high)
-    thinnest = (x.high - x.low) / 200
+    reach = f" The end bars reach out to {f.amount(lower[0])} and {f.amount(upper[-1])}."
+    if len(share) > 1:
+        # The outer bins run to the extremes, and one outlier would squash all the others.
+        widths = upper - lower
+        outer = np.isin(np.arange(len(share)), [0, len(share) - 1]) & (share <= _OUTLIERS)
+        usual = np.median(widths[~outer]) or abs(view.value("median_ae") or 1) / 10
+        far = outer & (widths > 3 * usual)
+        lower[0] = upper[0] - usual if far[0] else lower[0]
+        upper[-1] = lower[-1] + usual if far[-1] else upper[-1]
+        caption += reach if far.any() else ""
+    x = marks.fitted("Prediction minus actual value", 0, lower, upper, pad=0.03)
+    thinnest = (x.high - x.low) / 100  # a bin can hold one value, and so have no width
     upper = np.maximum(upper, lower + thinnest)
     y = marks.fitted("Share of rows", 0, share, write=f.depth)
     drawn: list[Mark] = [
         Bars(lower, upper, share, view.name, marks.colour(view.index), 0.8),
-        marks.upright(0, y, dash="solid", colour=INK),
+        marks.upright(0, y, dash="solid"),
     ]
     mean = view.value("mean_error")
-    if mean is not None:
+    if mean is not None and x.low <= mean <= x.high:
         drawn.append(marks.upright(mean, y, f"Mean error ({f.amount(mean)})", colour=INK))
     return Chart(title, x, y, drawn, caption)
 

@@ -68,26 +68,23 @@ def best_cut_off(view: View) -> Finding | None:
     best, terms = view["max_profit"], cutoffs.terms(view)
     if best.value is None:
         return None
-    threshold = view.value("max_profit_threshold")
-    if threshold is None:
-        return Finding(
-            "No cut-off pays.",
-            f"It is best to {terms.act} nobody, for a profit of {best.text}.",
-            alarming=True,
-        )
-    points = cutoffs.points(view)
-    point = next((row for row in points if row["threshold"] == threshold), {})
     limits = [key for key in ("capacity", "budget") if view.settings["profit"].get(key) is not None]
     within = f" within the {f.listed(limits)}" if limits else ""
-    everyone = ""
-    if point and point is not points[-1]:
-        everyone = f", against {f.money(points[-1]['profit'])} for {terms.act}ing everyone"
-    size = f" ({f.count(point['contacts'])})" if point else ""
+    threshold, points = view.value("max_profit_threshold"), cutoffs.points(view)
+    if threshold is None:
+        detail = f"It is best to {terms.act} nobody, for a profit of {best.text}."
+        return Finding(f"No cut-off pays{within}.", detail, alarming=True)
+    point = next(row for row in points if row["threshold"] == threshold)
+    unlimited, beside = max(row["profit"] for row in points), "."
+    if limits and f.money(unlimited) != best.text:
+        beside = f"; with no limit it could be {f.money(unlimited)}."
+    elif point is not points[-1]:
+        beside = f", against {f.money(points[-1]['profit'])} for {terms.act}ing everyone."
     return Finding(
         f"The most profitable cut-off{within} is {cutoffs.rule(view, threshold)}.",
-        f"{terms.act.capitalize()}ing those {view['max_profit_depth'].text}{size} gives a profit "
-        f"of {qualified(best)}{everyone}. It was chosen on these same rows, so expect less "
-        "on new ones.",
+        f"{terms.act.capitalize()}ing those {view['max_profit_depth'].text} "
+        f"({f.count(point['contacts'])}) gives a profit of {qualified(best)}{beside} The cut-off "
+        "was chosen on these same rows, so expect less on new ones.",
     )
 
 
@@ -113,7 +110,8 @@ def against_baseline(view: View) -> Finding | None:
         return None
     low, high, baseline = row["ci_low"], row["ci_high"], name(row["baseline"])
     lead = f"{view.name} and the baseline, {baseline}, cannot be told apart by AUC."
-    if low is not None and (low > 0 or high < 0):
+    error = row["error_bound"] or 0
+    if low is not None and (low > error or high < -error):
         lead = (
             f"{view.name} ranks {'better' if low > 0 else 'worse'} than the baseline, {baseline}."
         )

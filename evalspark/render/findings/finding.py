@@ -55,7 +55,7 @@ def weakest_slice(view: View, metric: str) -> Finding | None:
         return None
     slicings = report._info.slicings
     found = slices.worst(report, view.model, metric, slicings, 2) if slicings else []
-    if len(found) < 2 or found[1][1].value is None:
+    if len(found) < 2 or found[1][1].value is None or found[0][1].value == overall:
         return None
     part, estimate = found[0]
     rows = Source(report, [part]).view(view.model, part).value("rows") or 0

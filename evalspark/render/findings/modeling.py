@@ -18,12 +18,13 @@ def validation(view: View) -> list[Finding | None]:
     if own["value"] is None:
         return [Finding(f"{view.name} has no {what} to rank it by.", own["note"] or "", True)]
     spread = own["standard_deviation"]
+    verb = "is" if spread is None else "averages"
     over = (
         "" if spread is None else f" (standard deviation {write(spread)} over {own['folds']} folds)"
     )
     found: list[Finding | None] = [
         Finding(
-            f"On rows that it was not trained on, {what} is {write(own['value'])}{over}.",
+            f"On rows that it was not trained on, {what} {verb} {write(own['value'])}{over}.",
             "The figures below pool those out-of-fold predictions.",
         )
     ]

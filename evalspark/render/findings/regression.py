@@ -39,7 +39,7 @@ def _against_mean(view: View, rmse: float) -> Finding | None:
 def _tails(view: View, mae: float, rmse: float) -> Finding:
     heavy = rmse > _HEAVY_TAILS * mae
     return Finding(
-        "A few large errors stand out." if heavy else "No few large errors dominate.",
+        "A few large errors stand out." if heavy else "Large errors do not dominate.",
         f"RMSE is {f.times(rmse / mae)} times the MAE, where bell-shaped errors give 1.25. "
         f"The largest error is {view['max_error'].text}.",
         alarming=heavy,

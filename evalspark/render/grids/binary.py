@@ -7,6 +7,8 @@ from evalspark.render import formats as f
 from evalspark.render.data import Row, View
 from evalspark.render.grids.grid import Column, Grid, grid_of, name, plain
 
+_MOST_RANGES = 5
+
 
 def groups(view: View) -> Grid | None:
     """The decile table, or its like for other groups."""
@@ -88,15 +90,24 @@ def comparison(view: View) -> Grid | None:
 
 
 def cost_ranges(view: View) -> Grid | None:
-    rows = [row for peer in view.peers() for row in peer.rows("cost_ranges")]
-    rows.sort(key=lambda row: row["cost_ratio_low"])
-    spans = [
-        {**row, "range": f.span(row["cost_ratio_low"] or None, row["cost_ratio_high"], f.amount)}
-        for row in rows
-    ]
-    columns: list[Column] = [("Cost ratio", "range", plain), ("Cheapest model", "model", name)]
-    note = "The ratio is the cost of a false positive divided by that of a false negative."
-    return grid_of("Which model wins at which costs", spans, columns, note)
+    if not any(peer.rows("cost_ranges") for peer in view.peers()):
+        return None
+    rows = []
+    for peer in view.peers():
+        spans = [
+            f.span(row["cost_ratio_low"] or None, row["cost_ratio_high"], f.amount)
+            for row in peer.rows("cost_ranges")
+        ]
+        rest = [f"and {len(spans) - _MOST_RANGES:,} more ranges"] * (len(spans) > _MOST_RANGES + 1)
+        shown = spans[:_MOST_RANGES] + rest if rest else spans
+        rows += [[peer.name, span] for span in shown or ["none"]]
+    return Grid(
+        "Which model wins at which costs",
+        ["Model", "Cheapest at cost ratios"],
+        rows,
+        "The ratio is the cost of a false positive divided by that of a false negative.",
+        text_columns=(0, 1),
+    )
 
 
 def stability(view: View) -> Grid | None:

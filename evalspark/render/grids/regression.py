@@ -6,9 +6,8 @@ from evalspark.render.grids.grid import Column, Grid, grid_of
 
 
 def deciles(view: View) -> Grid | None:
-    rows = [
-        {**row, "error": row["mean_prediction"] - row["mean_label"]} for row in view.rows("deciles")
-    ]
+    filled = [row for row in view.rows("deciles") if row["count"]]
+    rows = [{**row, "error": row["mean_prediction"] - row["mean_label"]} for row in filled]
     write = f.scores(row["mean_prediction"] for row in rows)
     columns: list[Column] = [
         ("Decile", "group", f.count),

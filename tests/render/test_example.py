@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+
+NOTEBOOK = Path(__file__).parents[2] / "examples" / "two_models.ipynb"
+
+
+@pytest.mark.process
+def test_the_example_notebook_runs(tmp_path, monkeypatch):
+    nbclient = pytest.importorskip("nbclient")
+    import nbformat
+
+    quick = "--conf spark.sql.shuffle.partitions=2 --conf spark.ui.enabled=false"
+    java = "--driver-java-options -XX:TieredStopAtLevel=1"
+    monkeypatch.setenv("PYSPARK_SUBMIT_ARGS", f"--master local[2] {quick} {java} pyspark-shell")
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbformat.read(NOTEBOOK, as_version=4)
+    place = {"metadata": {"path": os.fspath(tmp_path)}}
+    nbclient.NotebookClient(notebook, timeout=300, resources=place).execute()
+
+    shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
+    (report,) = (data for data in shown if data.get("text/plain", "").startswith("<Report binary"))
+    assert "ranking is excellent" in report["text/html"]
+    assert any("image/png" in data for data in shown)
+    assert "logistic" in (tmp_path / "reports" / "two_models.html").read_text("utf-8")

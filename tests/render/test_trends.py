@@ -1,0 +1,59 @@
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pytest
+
+import evalspark as es
+from evalspark.render.runs import in_order
+from evalspark.render.trends import trends_html, trends_text
+from tests.render.samples import changed
+
+
+@pytest.fixture(scope="module")
+def folder(credit, tmp_path_factory):
+    """Three days on which the model named "p" is logit, logit and then the weaker tree."""
+    path = tmp_path_factory.mktemp("runs")
+    for day, model in (("2026-03-10", "tree"), ("2026-03-08", "logit"), ("2026-03-09", "logit")):
+        rows = credit._tables["metrics"].where({"model": model}).local
+        report = changed(
+            credit,
+            {"metrics": rows.set_column(0, "model", pa.array(["p"] * len(rows)))},
+            models=("p",),
+        )
+        report._tables = {"metrics": report._tables["metrics"]}
+        report.write(path, day)
+    return path
+
+
+def test_a_drop_in_the_latest_run_is_called_out(spark, folder):
+    text = " ".join(trends_text(spark, folder).split())
+    assert "In run 2026-03-10, the ROC AUC of p is 0.741 (95% interval 0.725 to 0.758)" in text
+    assert "2 earlier runs is 0.830, so this run is clearly worse" in text
+    assert text.index("2026-03-09 0.830 (0.817 to 0.843)") < text.index("2026-03-08 0.830")
+
+
+def test_the_page_plots_each_run_with_its_interval(spark, folder, visit, tmp_path):
+    page = visit(trends_html(spark, folder, tmp_path / "trends.html"))
+    assert (tmp_path / "trends.html").exists()
+    chart = page.locator("figure", has_text="ROC AUC").locator(".plot")
+    depths = [float(dot.get_attribute("cy").rstrip("%")) for dot in chart.locator("circle").all()]
+    assert depths[0] == depths[1] < depths[2]
+    strokes = [path.get_attribute("d").count("M") for path in chart.locator("path[stroke]").all()]
+    assert sorted(strokes) == [1, 3]
+    assert chart.locator("text").all_text_contents() == ["2026-03-08", "2026-03-09", "2026-03-10"]
+
+
+def test_an_empty_folder_is_refused(spark, tmp_path):
+    with pytest.raises(es.InputError, match="no complete report"):
+        trends_text(spark, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        (["day-10", "day-9", "day-11"], ["day-9", "day-10", "day-11"]),
+        (["second try", "2026-01-01", "final"], ["second try", "2026-01-01", "final"]),
+    ],
+)
+def test_runs_are_ordered_by_their_numbers_or_else_as_written(written, shown):
+    assert [run.run_id for run in in_order([SimpleNamespace(run_id=i) for i in written])] == shown
