@@ -20,7 +20,7 @@ from evalspark.report.report import Report
 from evalspark.spark.rows import Rows
 from evalspark.spark.table import Table
 from evalspark.spec.arguments import whole_number
-from evalspark.spec.errors import EvaluationWarning, InputError
+from evalspark.spec.errors import EvaluationWarning, InputError, listing
 from evalspark.spec.info import OVERALL
 
 _MOST_METRICS = 200
@@ -107,10 +107,12 @@ def cross_validate(
         pooled = evaluation.run(predictions, target, margins)
 
     series = _series(pooled, filled)
-    ranked = {name: series[name, metric] for name in estimators}
+    ranked = {name: series.get((name, metric), scoreboard.Series()) for name in estimators}
     ranking = scoreboard.ranking_rows(ranked, metric, better, pool=plan.leave_one_out)
-    unranked = [f"{r['model']!r} is {r['note']} ({metric})." for r in ranking if "rank" not in r]
-    _warn(unranked)
+    gaps = [f"By {metric}, {r['model']!r} is {r['note']}." for r in ranking if "rank" not in r]
+    if lacking := evaluation.without_probabilities(predictions):
+        gaps.append(f"No model is judged on probabilities: {listing(lacking)} gave none.")
+    _warn(gaps)
     settings = {
         "folds": folds if isinstance(folds, str) else int(folds),
         "key": list(key) if isinstance(key, tuple) else key,
@@ -122,7 +124,7 @@ def cross_validate(
     info = replace(
         pooled._info,
         settings={**pooled._info.settings, "cross_validation": settings},
-        warnings=(*cautions, *unranked, *pooled.warnings),
+        warnings=(*cautions, *gaps, *pooled.warnings),
     )
     spark, schema = df.sparkSession, pooled._tables["metrics"].schema
     blank = [schema.field(name) for name in info.by_columns.values()]

@@ -18,6 +18,7 @@ from evalspark.report.report import Report
 from evalspark.spark.slices import Slices
 from evalspark.spec.arguments import one_of, spelled
 from evalspark.spec.errors import EvaluationWarning, InputError, listing, unknown
+from evalspark.spec.info import OVERALL
 from evalspark.spec.metrics import declared
 from evalspark.spec.tables import METRICS
 
@@ -64,15 +65,13 @@ class Evaluation:
         """The metric's name, and whether higher or lower is better."""
         metric = DEFAULT_METRICS[self.task] if metric is None else metric
         directions = {name: m.better for name, m in declared(self.task).items() if m.better}
-        if self.options.get("top_k") and str(metric).startswith("top_"):
-            return metric, "higher"  # its name depends on k; `rehearse` checks it
         if metric not in list(directions):
             raise unknown("ranking metric", metric, directions)
         return metric, directions[metric]
 
     def rehearse(self, data: DataFrame, target: Target, metric: str) -> None:
         """Evaluate a few made-up predictions, so that a mistake shows before hours of fitting."""
-        if set(self.options) <= set(_CHECKED_EARLY) and metric != "auc_difference":
+        if set(self.options) <= set(_CHECKED_EARLY) and metric == DEFAULT_METRICS[self.task]:
             return
         made_up = {"score": F.lit(0.5)} if self.task == "binary" else {"prediction": target.column}
         if self.task == "multiclass":
@@ -84,16 +83,23 @@ class Evaluation:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", EvaluationWarning)
             report = self.run(Predictions(frame, columns), target, ())
-        try:
-            report.metric(metric, self.models[0])
-        finally:
-            report.unpersist()
+        available = report._tables["metrics"].where({"slice": OVERALL, "metric": metric}).count()
+        report.unpersist()
+        if not available:
+            needs = "baseline=" if self.task == "binary" else "its k in top_k="
+            raise InputError(f"Ranking by {metric!r} needs {needs}.")
+
+    def without_probabilities(self, predictions: Predictions) -> list[str]:
+        given = predictions.columns.get("probabilities", {})
+        return [name for name in self.models if self.task == "multiclass" and name not in given]
 
     def run(self, predictions: Predictions, target: Target, margins: Sequence[str]) -> Report:
         """`margins` names the models whose scores divide the classes at 0 rather than 0.5."""
         options = {**self.options, **predictions.columns}
-        if "probabilities" in options:
+        if self.task == "multiclass" and not self.without_probabilities(predictions):
             options["classes"] = target.classes
+        elif self.task == "multiclass":  # an evaluation takes them from all models or from none
+            options.update(probabilities=None, top_k=None)
         stated = options.get("threshold")
         if margins and (stated is None or isinstance(stated, Mapping)):
             by_model = {spelled(name, self.models): value for name, value in (stated or {}).items()}

@@ -141,6 +141,15 @@ def test_multiclass_matches_sklearn_with_a_class_in_one_fold_only(spark):
     assert table(report, "ranking", "rank")[1]["pooled"] == pytest.approx(top_2)
 
 
+def test_classes_alone_are_compared_when_a_candidate_has_no_probabilities(plain):
+    df = plain.withColumn("y", F.col("id") % 3)
+    models = {"sure": Query("*, y prediction, array(0.2, 0.3, 0.5) probability")}
+    models["blunt"] = Query("*, 2 prediction")
+    with pytest.warns(es.EvaluationWarning, match="'blunt' gave none"):
+        report = es.cross_validate(models, df, "multiclass", "y", folds=2)
+    assert [report.metric("accuracy", name) for name in models] == pytest.approx([1, 13 / 40])
+
+
 def test_a_formula_of_all_columns_gets_no_fold_column(spark):
     df = counts_frame(spark, [float(i % 7) for i in range(30)], fold=range(30)).drop("id")
     everything = Pipeline(stages=[RFormula(formula="y ~ ."), LinearRegression()])
@@ -212,6 +221,7 @@ def test_invalid_and_skipped_rows_are_refused_or_counted(plain, tmp_path):
         ({"estimator": {}}, "1 to 100 estimators"),
         ({"metric": "auc"}, "no ranking metric 'auc'"),
         ({"treshold": 0.3}, "Did you mean 'threshold'"),
+        ({"metric": "auc_difference"}, "needs baseline="),
         ({"groups": 0}, "groups must be"),
         ({"label": "id"}, "A binary label has two values"),
         ({"label": "one"}, "holds only 1"),
