@@ -1,13 +1,14 @@
 """The course of a job: refuse what is bound to fail, evaluate, check, publish, summarise."""
 
 import os
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from evalspark.cli import cluster, results, runs, tasks
+from evalspark.cli import cluster, console, results, runs, tasks
 from evalspark.cli.console import Progress
 from evalspark.cli.settings import Settings
 from evalspark.report.requirements import parse_requirement, validate
@@ -107,11 +108,16 @@ def _target(settings: Settings) -> dict[str, str]:
 
 def _check_targets(spark: "SparkSession", settings: Settings, inputs: list[str]) -> None:
     from evalspark.report.stored import check_target
+    from evalspark.storage.sources.reader import NO_METASTORE, has_no_metastore
 
     if "output" in settings:
         check_target(spark, path=settings["output"], inputs=inputs, **_target(settings))
     if "output_table" in settings:
         check_target(spark, table=settings["output_table"], inputs=inputs, **_target(settings))
+        if cluster.is_submitted() and has_no_metastore(spark):
+            console.write(
+                f"evalspark: the tables will end with the job. {NO_METASTORE}", sys.stderr
+            )
 
 
 def _publish(report: "Report", settings: Settings, progress: Progress) -> int:

@@ -94,7 +94,7 @@ def _multiclass(s: Settings, progress: Progress) -> Plan:
     by_model = given if isinstance(given, dict) else {"": given}
     probabilities = [name for names in by_model.values() for name in names]
     # A column for each class is named after its class, unless --classes says otherwise.
-    implied = next((names for names in by_model.values() if len(names) > 1), [])
+    implied: list[str] = next((names for names in by_model.values() if len(names) > 1), [])
     roles = Roles(
         class_columns=[s["label"], *s.get("prediction", ())],
         classes=s.get("classes", implied),

@@ -46,6 +46,10 @@ class _Reader:
         self.warnings: list[str] = []
 
     def read(self) -> DataFrame:
+        frame = self._rows()
+        return scan.parsed_once(frame, self._roles) if "csv" in self.description else frame
+
+    def _rows(self) -> DataFrame:
         source = self._source
         if source.jdbc:
             frame = self._database(source.jdbc)
@@ -192,5 +196,5 @@ def _statement(sql: str | None) -> str:
 
 def _planned(frame: DataFrame) -> DataFrame:
     """Spark Connect finds a mistake only when the schema is asked for."""
-    _ = frame.schema
+    _ = frame.select("*").schema  # a filter alone would reuse its input's schema, unchecked
     return frame

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 
 import pytest
 
@@ -153,6 +154,17 @@ def test_a_folder_keeps_its_partition_values_and_refuses_another_header(spark, t
     with pytest.raises(InputError, match=r"the header '.,.' differs"):
         rows(tmp_path)
     assert rows(tmp_path / "region=01", tmp_path / "region=1") == [("x", "y"), ("z", "w")]
+
+
+def test_a_condition_skips_partitions_and_a_score_is_parsed_once(spark, tmp_path, capsys):
+    for day in ("a", "b"):
+        (tmp_path / f"day={day}").mkdir()
+        (tmp_path / f"day={day}" / "part.csv").write_text(CLEAN)
+    with open_source(spark, Source(input=[str(tmp_path)], where="day = 'a'"), ROLES) as opened:
+        opened.frame.where("score > 0 and score < 1").select("score").explain("formatted")
+    plan = capsys.readouterr().out
+    assert re.search(r"PartitionFilters: .*\(day#\d+ = a\)", plan)
+    assert plan.count("which is not a number") == 1
 
 
 def test_what_spark_wrote_is_read_back(spark, tmp_path):

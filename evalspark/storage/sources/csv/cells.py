@@ -41,9 +41,9 @@ class Cells:
     classes: Sequence[str]
 
     def value(self, column: CsvColumn, kind: Kind) -> Column:
-        text = F.btrim(decoded(raw(column.index), self.encoding), F.lit(SPACES))
         if kind in (Kind.NUMBER, Kind.GUESSED_NUMBER):
-            return self._number(text, column, guessed=kind is Kind.GUESSED_NUMBER)
+            return self._number(column, guessed=kind is Kind.GUESSED_NUMBER)
+        text = F.btrim(decoded(raw(column.index), self.encoding), F.lit(SPACES))
         if self.accents:
             text = F.when(text.isin(list(self.accents)), _map(self.accents)[text]).otherwise(text)
         # NA is a missing label, but as a slice it is North America.
@@ -53,7 +53,10 @@ class Cells:
             fix = "which is not UTF-8. Name the encoding, as in --option encoding=windows-1252."
             result = result.when(text.contains("\ufffd"), self._stop(text, column, fix))
         if kind is Kind.LABEL:
-            return result.when(text.isin("0", "1"), text).otherwise(self._label(text))
+            cell, label = raw(column.index), result.otherwise(self._label(text))
+            if self.positive is not None:
+                return label
+            return F.when(cell.isin("0", "1"), cell).otherwise(label)  # the usual case, quickly
         return result.otherwise(self._class(text) if kind is Kind.CLASS else text)
 
     def _missing_words(self) -> list[str]:
@@ -79,53 +82,45 @@ class Cells:
             .otherwise(name)
         )
 
-    def _number(self, text: Column, column: CsvColumn, guessed: bool) -> Column:
-        mark = column.mark or "."
-        bare = F.regexp_replace(text, notation.DECORATION, "")
-        bare = F.translate(F.regexp_replace(bare, notation.DECORATION, ""), "\u2212", "-")
-        readable = bare.rlike(notation.plain_pattern(mark))
-        if column.mark:
-            readable |= bare.rlike(notation.grouped_pattern(mark))
+    def _number(self, column: CsvColumn, guessed: bool) -> Column:
+        """Kept small, because Spark gives up generating code for a large expression."""
+        mark, cell = column.mark or ".", raw(column.index)
+        text = decoded(cell, self.encoding)
+        plain = notation.plain_pattern(mark)
+        forms = [plain, notation.INFINITY, *([notation.grouped_pattern(mark)] * bool(column.mark))]
+        bare = F.translate(F.regexp_replace(text, notation.DECORATION, ""), "\u2212", "-")
+        readable = bare.rlike("|".join(forms)) & ~cell.rlike("[a-zA-Z].*%|%.*[a-zA-Z]")
         digits = F.translate(bare, mark + notation.grouping(mark), ".")
-        percent = text.contains("%")
-
-        result = F.when(text.isNull(), None)
-        fix = "which is not a number. Correct it, or pass --missing TEXT if it means no value"
+        # An exponent rather than a division, so that 7.1% is the same double as 0.071.
+        exponent = F.when(cell.contains("%"), "e-2").otherwise("")
+        usual = cell.rlike(plain)
         if guessed:
-            fix = (
+            code = cell.rlike(notation.CODE)
+            usual, readable = usual & ~code, readable & ~code
+            why: str | Column = (
                 "but the rows at the top hold plain numbers. Name the column in --text-columns "
-                "or --number-columns"
+                "or --number-columns."
             )
-            result = result.when(text.rlike(notation.CODE), self._stop(text, column, f"{fix}."))
-        other_mark = "," if mark == "." else "."
+        else:
+            why = F.when(
+                cell.rlike(notation.plain_pattern("," if mark == "." else ".")),
+                f"but its decimal mark is taken to be {mark!r}. Use one mark throughout, and "
+                "state it with --decimal.",
+            ).otherwise(
+                "which is not a number. Correct it, or pass --missing TEXT if it means no value."
+            )
+        absent = cell.isNull() | F.lower(F.btrim(text, F.lit(SPACES))).isin(list(self.missing))
         return (
-            result.when(
-                text.rlike(notation.plain_pattern(mark)),
-                (text if mark == "." else F.translate(text, ",", ".")).cast("double"),
-            )
-            .when(F.lower(text).isin(list(self.missing)), None)
-            .when(text.rlike(notation.INFINITY), text.cast("double"))
-            # An exponent rather than a division, so that 7.1% is the same double as 0.071.
-            .when(
-                readable & percent & ~F.lower(bare).contains("e"),
-                F.concat(digits, F.lit("e-2")).cast("double"),
-            )
-            .when(readable, digits.cast("double") / F.when(percent, 100).otherwise(1))
-            .when(
-                bare.rlike(notation.plain_pattern(other_mark)),
-                self._stop(
-                    text,
-                    column,
-                    f"but its decimal mark is taken to be {mark!r}. Use one mark throughout, "
-                    "and state it with --decimal.",
-                ),
-            )
-            .otherwise(self._stop(text, column, f"{fix}."))
+            F.when(usual, cell if mark == "." else F.translate(cell, ",", "."))
+            .when(absent, None)
+            .when(readable, F.concat(digits, exponent))
+            .otherwise(self._stop(text, column, why))
+            .cast("double")
         )
 
-    def _stop(self, text: Column, column: CsvColumn, why: str) -> Column:
+    def _stop(self, text: Column, column: CsvColumn, why: str | Column) -> Column:
         row = ("in the row that starts with '", decoded(raw(0), self.encoding), "', ")
-        error = stop(*row, f"the column {column.name!r} holds '", text, f"', {why}")
+        error = stop(*row, f"the column {column.name!r} holds '", text, "', ", why)
         # Spark is free to compute a value before it has filtered the header out.
         own = [row[column.index].lower() for row in self.above if len(row) > column.index]
         return F.when(~F.lower(F.translate(text, '\ufeff"', "")).isin(own), error) if own else error

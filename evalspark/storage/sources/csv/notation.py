@@ -7,8 +7,9 @@ from evalspark.spec.errors import InputError
 
 MISSING = ("NA", "N/A", "#N/A", "#NA", "<NA>", "NaN", "null", "\\N")
 MARKS = (".", ",")
-DECORATION = "[$€£¥%]|^[ \u00a0\u202f]+|[ \u00a0\u202f]+$"
-"""What may surround a number. Remove it twice, for the space between a number and its sign."""
+_AROUND = "[$€£¥% \t\u00a0\u202f]+"
+DECORATION = f"^{_AROUND}|{_AROUND}$|(?<=^-)[$€£¥]"
+"""What may surround a number."""
 INFINITY = "^(?i:[+-]?inf(inity)?)$"
 CODE = "^(0[0-9]+|[0-9]{16,})$"
 """Digits that would change if they were read as a number."""
@@ -27,18 +28,19 @@ def grouped_pattern(mark: str) -> str:
     return f"^[+-]?[1-9][0-9]{{0,2}}([{grouping(mark)}][0-9]{{3}})+([{mark}][0-9]*)?$"
 
 
+_DECORATION = re.compile(DECORATION)
+_PLAIN = re.compile(plain_pattern("."))
+_FORMS = {m: re.compile(f"{plain_pattern(m)}|{grouped_pattern(m)}|{INFINITY}") for m in MARKS}
+
+
 def fitting_marks(value: str) -> set[str]:
     """The decimal marks under which the text is a number."""
-    bare = re.sub(DECORATION, "", re.sub(DECORATION, "", value)).replace("\u2212", "-")
-    return {
-        mark
-        for mark in MARKS
-        if re.match(f"{plain_pattern(mark)}|{grouped_pattern(mark)}|{INFINITY}", bare)
-    }
+    bare = _DECORATION.sub("", value).replace("\u2212", "-")
+    return {mark for mark, forms in _FORMS.items() if forms.match(bare)}
 
 
 def is_number(value: str) -> bool:
-    return bool(fitting_marks(value))
+    return bool(_PLAIN.match(value) or fitting_marks(value))
 
 
 def shown_mark(values: Iterable[str]) -> str | None:

@@ -34,11 +34,15 @@ def is_data(layout: Layout, encoding: Encoding, *, open_quotes: bool, totals: bo
         return [F.lower(F.lit(text.translate(dict.fromkeys(map(ord, ignored))))) for text in texts]
 
     # Naming every cell also keeps Spark from pruning columns, which would hide malformed rows.
-    first = plain(F.coalesce(*cells, F.lit("")))
+    lead = F.coalesce(*cells, F.lit(""))
+    first = plain(lead)
     malformed = F.col(MALFORMED).isNotNull()
     header = [name for name in layout.above[-1] if name] if layout.above else []
     starts = ["", *header, *(next(filter(None, row)) for row in layout.above)]
-    suspect = malformed | first.isin(known(starts))  # cheap, and false for nearly every row
+    worded = F.lit(True)
+    if not any(start[:1].isdigit() for start in starts):  # then a digit settles it, and quickly
+        worded = ~((lead >= "0") & (lead < ":"))
+    suspect = malformed | (worded & first.isin(known(starts)))  # false for nearly every row
     skipped = known(["", *("".join(row[:width]) for row in layout.above)])
     line = decoded(F.concat_ws(layout.separator, *cells), encoding)
 
@@ -59,7 +63,7 @@ def is_data(layout: Layout, encoding: Encoding, *, open_quotes: bool, totals: bo
     if totals:
         words = [word for word in _TOTALS if _count_first(layout, word) < 2]
         result = result.when(
-            first.isin(words),
+            worded & first.isin(words),
             stop(
                 "the row '",
                 line,

@@ -112,6 +112,19 @@ def respelled(frame: DataFrame, file: CsvFile) -> DataFrame:
     return frame.select(*(col(file.spelled.get(name, name)).alias(name) for name in names))
 
 
+def parsed_once(frame: DataFrame, roles: Roles) -> DataFrame:
+    """Keep Spark from copying a column's parsing into every filter that the evaluation adds.
+
+    Spark moves no filter below a value that it takes to be nondeterministic. This comes last, so
+    that the user's own conditions still reach the files and skip partitions.
+    """
+    names = [name for name in roles.names if frame.columns.count(name) == 1]
+    always = F.spark_partition_id() >= 0
+    return (
+        frame.withColumns({name: F.when(always, col(name)) for name in names}) if names else frame
+    )
+
+
 def _head(spark: SparkSession, path: str, passed: Mapping[str, str]) -> _Head:
     """The first lines of the largest file, undecoded. Through Spark, to reach any file system."""
     text = spark.read.options(**passed).text(paths.for_spark(path), lineSep="\n")
