@@ -103,7 +103,7 @@ def _mark(ax: Axes, mark: Mark) -> None:
         style = {"linestyle": "none", "marker": "o", "markersize": mark.size, "zorder": 3}
         style["markerfacecolor"] = "white" if mark.hollow else mark.colour
         style["markeredgecolor"] = mark.colour if mark.hollow else "white"
-        style["clip_on"] = False
+        style.update(clip_on=False, in_layout=False)  # whole, even on the edge
     x, y = np.array(mark.x, float), np.array(mark.y, float)
     ax.plot(x, y, color=mark.colour, label=label, **style)
 
