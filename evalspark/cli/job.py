@@ -26,6 +26,8 @@ def run(command: str, settings: Settings) -> int:
     progress = Progress(animate=not settings.get("verbose"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EvaluationWarning)  # the summary ends with them
+        if not settings.get("verbose"):
+            warnings.filterwarnings("ignore", category=FutureWarning, module="pyspark")
         if command == "show":
             return _show(settings, progress)
         if command == "merge":

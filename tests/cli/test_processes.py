@@ -16,7 +16,7 @@ pytestmark = pytest.mark.process
 ROOT = Path(__file__).parents[2]
 FLAGS = ["--input", str(ROOT / "examples/data/credit.csv"), "--label", "label", "--score", "logit"]
 MODULE = [sys.executable, "-m", "evalspark", "binary", *FLAGS]
-SPARK_LOG = re.compile(r"\b(INFO|WARN|WARNING|ERROR)\b|log4j")
+SPARK_LOG = re.compile(r"\b(INFO|WARN|WARNING|ERROR)\b|log4j|Warning")
 
 
 @pytest.fixture
