@@ -69,7 +69,7 @@ def default(spark: SparkSession) -> None:
     """The whole report on 20M rows."""
     frame = tables.binary(spark, LARGE)
     ours, floor = race(
-        {"the report": partial(report, frame), "a bare scan": partial(scan, frame)}, 7, 3
+        {"the report": partial(report, frame), "a bare scan": partial(scan, frame)}, 7, 5
     )
     at_most(ours, floor, 3)
     peer = _mllib_auc(frame)
@@ -85,7 +85,8 @@ def exact(spark: SparkSession) -> None:
         {
             "the exact report": partial(report, tables.binary(spark, LARGE), exact=True),
             "scikit-learn's AUC": partial(scikit_learn, tables.path("binary", LARGE)),
-        }
+        },
+        repeats=2,
     )
     faster(ours, truth, 1)
     _errors(truth, ours)
@@ -105,7 +106,8 @@ def slices(spark: SparkSession) -> None:
         return dict(groups.applyInPandas(auc, "segment int, auc double").collect())
 
     ours, peer = race(
-        {"the sliced report": partial(report, frame, by="segment"), "applyInPandas": grouped}
+        {"the sliced report": partial(report, frame, by="segment"), "applyInPandas": grouped},
+        repeats=2,
     )
     faster(ours, peer, 1.5)
     found = ours.result.summary()[1:]
@@ -122,7 +124,8 @@ def models(spark: SparkSession) -> None:
             "five models": partial(report, frame, tables.MODELS),
             "two models": partial(report, frame, pair),
             "two models compared": partial(report, frame, pair, baseline=pair[1]),
-        }
+        },
+        repeats=2,
     )
     at_most(five, one, 4)
     at_most(compared, two, 3)

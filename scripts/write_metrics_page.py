@@ -12,9 +12,9 @@ INTRODUCTION = """\
 
 <!-- Written by scripts/write_metrics_page.py from evalspark/spec/metrics. -->
 
-Each is a row of the `metrics` table. An undefined metric, or one that was not asked for, has a null
-`value` and the reason in `note`. `error_bound` is 0 for an exact value and null where none is proven;
-see [the grid](grid.md). Where optima tie, the threshold with the fewest contacts is given.
+Each is a row of the `metrics` table. An undefined metric, or one that was not asked for, has a
+null `value` and the reason in `note`. `error_bound` is 0 for an exact value and null where none is
+proven; see [the grid](grid.md). Where optima tie, the fewest contacts win.
 
 `ci_low` and `ci_high` are a 95% interval: DeLong's for `roc_auc`, `gini` and `auc_difference`, and
 Wilson's for `prevalence`, `accuracy`, `error_rate` and the binary `precision`, `recall`, `fpr`,

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from evalspark.api.binary_tables import binary_tables, binary_warnings, reserved_names
 from evalspark.api.finish import finish
@@ -127,12 +126,11 @@ def evaluate_binary(
         )
         settings = replace(settings, models=models)
         is_exact = totals[0]["rows"] <= EXACT_ROWS if exact is None else exact
-        buckets = passes.refined(buckets, scan, settings, for_sorting=is_exact)
-        ranked = passes.sorted_exactly(buckets, scan, settings) if is_exact else buckets
+        buckets, ranked = passes.completed(buckets, scan, settings, is_exact)
         tables = binary_tables(buckets, ranked, settings)
         if baseline is not None:
             exactly = is_exact and totals[0]["rows"] <= EXACT_ROWS
-            pairing = Pairing(rows, shared["positive"], scores, scan.locator, settings)
+            pairing = Pairing(rows, outcome.is_positive, scores, scan.locator, settings)
             compared = pairing.compare(buckets, ranked, names.index(baseline), exactly)
             tables |= compared | {"metrics": tables["metrics"].followed_by(compared["metrics"])}
         stated = {
@@ -156,16 +154,16 @@ def _first_scan(
     """Count the rows into buckets, and check their values on the way."""
     per_model, watched = length_checks(scores)
     per_model["score"] = [score.value for score in scores.values()]
+    extra = {name: f"{way}({value})" for name, (way, value) in watched.items()}
     if label.witness is not None:
-        shared = {**shared, "witness": label.witness}
-        watched |= {"label_low": ("min", "witness"), "label_high": ("max", "witness")}
+        shared, extra["witness"] = {**shared, "witness": label.witness}, "bit_or(witness)"
     scan = BinaryScan(rows.select(shared, per_model), rows.slices, settings, bool(rows.weight_name))
-    counted = scan.count({name: getattr(F, way)(value) for name, (way, value) in watched.items()})
-    buckets = rows.scanned("binary", scores, counted)
+    buckets = rows.scanned("binary", scores, scan.count(extra))
 
     ways = {"rows": "sum", "invalid_rows": "sum", "min_score": "min", "max_score": "max"}
     totals = buckets.overall({**ways, **{name: way for name, (way, _) in watched.items()}})
     require_lengths(scores, totals)
     rows.require_valid(totals)
-    label.verify(rows.df, totals[0].get("label_low"), totals[0].get("label_high"))
+    if label.witness is not None:
+        label.verify(rows.df, buckets.distinct("witness", 100))
     return scan, buckets.select(binary_columns(len(settings.amounts)).names), totals

@@ -31,6 +31,7 @@ from evalspark.spec.metrics.multiclass import MOST_TOP_K
 from evalspark.spec.tables import MULTICLASS
 
 MAX_CLASSES = 2_000
+_FEW_CLASSES = 10
 _EXACT_VALUES = 20_000_000
 
 
@@ -141,12 +142,11 @@ def _one_vs_rest(
     settings = replace(ranks, models=ranks.models * count)
     binary = BinaryScan(scan.one_vs_rest(), rows.slices, settings, bool(rows.weight_name))
     keys = rows.slices.keys("binary", map(str, range(count)))
-    buckets = State(keys, rows.workspace, binary.count({})).settled()
+    few = rows.slices.few and classes <= _FEW_CLASSES
+    buckets = State(keys, rows.workspace, binary.count({})).settled(few)
     if buckets.overall({"rows": "sum"})[:1] != cells.overall({"rows": "sum"})[:1]:
         raise changed_input()
-    ranked = buckets = passes.refined(buckets, binary, settings, for_sorting=exact)
-    if exact:
-        ranked = passes.sorted_exactly(buckets, binary, settings)
+    buckets, ranked = passes.completed(buckets, binary, settings, exact)
     stored = buckets.gathered(cells.keys, "class").select(multiclass.BUCKETS.names)
     return stored, ranked.gathered(cells.keys, "class") if exact else stored
 

@@ -74,7 +74,7 @@ def evaluate_regression(
     with rows.workspace:
         buckets = rows.scanned("regression", models, scan.count())
         totals = buckets.overall({"rows": "sum", "invalid_rows": "sum"})
-        totals = [{**total, "rows": total["rows"] // 2} for total in totals]  # once on each axis
+        totals = [{name: count // 2 for name, count in t.items()} for t in totals]  # two axes
         rows.require_valid(totals)
         is_exact = totals[0]["rows"] <= EXACT_ROWS if exact is None else exact
         choose = partial(reduce.splits, exact=is_exact)

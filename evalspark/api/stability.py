@@ -18,7 +18,8 @@ from evalspark.spark.columns import col
 from evalspark.spark.labels import names_first_class
 from evalspark.spark.rows import Rows
 from evalspark.spark.scores import binary_scores, length_checks, require_lengths, score_rules
-from evalspark.spark.slices import MAX_SLICES, choose, position
+from evalspark.spark.slices import MAX_SLICES, position
+from evalspark.spark.sql import choose, cuts_below, extended
 from evalspark.spark.state import State
 from evalspark.spark.transfer import spark_schema
 from evalspark.spec.arguments import spelled
@@ -88,8 +89,8 @@ def stability(
         _rounded(own, Model(float32=s.float32))
         for own, s in zip(edges, scores.values(), strict=True)
     ]
-    band = choose(F.col("model"), [grid.cuts_below(F.col("score"), own) for own in cuts])
-    banded = rows.slices.fan_out(rows.select({}, per_model).withColumn("band", band))
+    band = choose("model", [cuts_below("score", own) for own in cuts])
+    banded = rows.slices.fan_out(extended(rows.select({}, per_model), band=band))
     counted = banded.groupBy(*rows.slices.key_names, "band").agg(
         F.count_if(F.col("valid")).alias("rows"),
         F.count_if(~F.col("valid")).alias("invalid_rows"),
@@ -102,7 +103,7 @@ def stability(
         totals = new.overall({"rows": "sum", "invalid_rows": "sum", **ways})
         require_lengths(scores, totals)
         rows.require_valid(totals)
-        both = new.union(new.like(_past(reference, pasts, slicings, new)).settled())
+        both = new.union(new.like(_past(reference, pasts, slicings, new)).settled(rows.slices.few))
         old_edges = [_rounded(own, past) for own, past in zip(edges, past_models, strict=True)]
         tables = both.tables(partial(psi.stability, edges=edges, old_edges=old_edges), STABILITY)
         settings: dict[str, Any] = {

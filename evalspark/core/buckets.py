@@ -70,7 +70,7 @@ def added(table: pa.Table, names: list[str], groups: np.ndarray) -> pa.Table:
     return with_columns(table.take(order[starts]), **totals)
 
 
-def _moved(table: pa.Table, names: list[str], k: np.ndarray, key: np.ndarray) -> pa.Table:
+def moved(table: pa.Table, names: list[str], k: np.ndarray, key: np.ndarray) -> pa.Table:
     """Put each bucket in the given cell, and add up those that meet there."""
     table = with_columns(table, k=pa.array(k, mask=k < 0), key=pa.array(key, mask=k < 0))
     score = np.where(k == FINEST_K, numbers(table, "min_score"), 0.0)
@@ -86,7 +86,7 @@ def merged(table: pa.Table, names: list[str]) -> pa.Table:
         ancestor = cell_numbers(table, names, k - shift, key >> shift)
         absorbed = np.isin(ancestor, ancestor[k == level])
         k, key = np.where(absorbed, level, k), np.where(absorbed, key >> shift, key)
-    return _moved(table, names, k, key)
+    return moved(table, names, k, key)
 
 
 def compacted(table: pa.Table, names: list[str], weights: list[str]) -> pa.Table:
@@ -112,4 +112,4 @@ def compacted(table: pa.Table, names: list[str], weights: list[str]) -> pa.Table
         for value, limit in zip(values, limits, strict=True):
             light &= np.bincount(ancestor, value)[ancestor] <= limit
         k, key = np.where(light, level, k), np.where(light, key >> shift, key)
-    return _moved(table, names, k, key)
+    return moved(table, names, k, key)

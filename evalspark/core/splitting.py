@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark.core.arrays import numbers, with_columns
-from evalspark.core.buckets import FINEST_K, cell_numbers, cells
+from evalspark.core.buckets import CELL, FINEST_K, cell_numbers, cells, moved
 from evalspark.spec.errors import changed_input
 
 SPLIT_K = pa.field("split_k", pa.int32())
@@ -42,3 +42,20 @@ def replaced(table: pa.Table, names: list[str]) -> pa.Table:
         if np.bincount(parent, numbers(table, count) * (is_part.astype(int) - is_split)).any():
             raise changed_input()
     return table.filter(is_part | ~np.isin(parent, parent[is_split]))
+
+
+def parts_from(finest: pa.Table, splits: pa.Table, names: list[str]) -> pa.Table:
+    """The parts of the buckets in `splits`, added up from buckets of the finest k: no scan."""
+    both = pa.concat_tables([table.select([*names, *CELL]) for table in (splits, finest)])
+    (k, key), count = cells(both), splits.num_rows
+    parent = np.full(finest.num_rows, -1)
+    for level in np.unique(k[:count]):
+        shift = np.maximum(k - level, 0)
+        cell = cell_numbers(both, names, k - shift, key >> shift)
+        split_of = np.full(len(cell), -1)
+        split_of[cell[:count][k[:count] == level]] = np.flatnonzero(k[:count] == level)
+        parent = np.maximum(parent, split_of[cell[count:]])
+    inside, parent = parent >= 0, parent[parent >= 0]
+    parts = with_columns(finest.filter(inside), parent_k=numbers(splits, "k")[parent])
+    new_k = numbers(splits, "split_k")[parent].astype(np.int64)
+    return moved(parts, [*names, "parent_k"], new_k, key[count:][inside] >> (FINEST_K - new_k))

@@ -1,20 +1,20 @@
 """The scans of a binary evaluation: count into buckets, split some, or list score ranges."""
 
-import operator
 from collections.abc import Mapping, Sequence
-from functools import reduce
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
 from evalspark.core.binary.profit import gain_terms
 from evalspark.core.binary.ranges import EPSILON, SIDES, list_name
-from evalspark.core.buckets import amount_sum, binary_columns
-from evalspark.spark.grid import resolution
+from evalspark.core.buckets import FINEST_K, amount_sum, binary_columns
+from evalspark.spark.grid import COARSEST_KEY, resolution
 from evalspark.spark.locator import PART, Locator, at_resolution
 from evalspark.spark.slices import Slices
+from evalspark.spark.sql import INFINITY, double, extended, named, weighted_sums
 from evalspark.spark.state import State
 from evalspark.spec.binary import BinarySettings
+
+_CLASSES = dict(zip(SIDES, ("positive", "NOT positive"), strict=True))
 
 
 class BinaryScan:
@@ -31,105 +31,102 @@ class BinaryScan:
         self._keys = slices.key_names
         self.listed = ["score", *["weight"] * weighted]
         self.listed += [f"amount_{index}" for index in range(len(settings.amounts))]
-        truth = F.when(F.col("positive"), F.col("score")).otherwise(1 - F.col("score"))
-        rows = self.locator.keyed(rows).withColumn("truth", truth)
-        self._rows = slices.fan_out(rows.withColumn("loss", log_loss(F.col("truth"))))
+        self._input, self._slices = rows, slices
+        self._rows = slices.fan_out(self._keyed(rows))
 
-    def count(self, extra: Mapping[str, Column]) -> DataFrame:
+    def _keyed(self, rows: DataFrame) -> DataFrame:
+        rows = extended(self.locator.keyed(rows), truth="if(positive, score, 1 - score)")
+        return extended(rows, loss=log_loss("truth"))
+
+    def count(self, extra: Mapping[str, str]) -> DataFrame:
         """The first scan's buckets, with further aggregates for the caller to check."""
-        groups = at_resolution(self._rows, self.locator.first_k).groupBy(*self._keys, "slot")
-        named = [column.alias(name) for name, column in extra.items()]
-        summed = groups.agg(*self._sums(), *named).withColumn("k", self.locator.first_k)
+        sums = {**self._sums(), **extra}
+        if not self._slices.many:
+            return self._buckets(self.locator.counted(self._rows, self._keys, sums), list(extra))
+        # Every task would meet nearly every bucket, a few rows at a time, and shuffle almost as
+        # many wide sums as there are narrow rows. So the rows are shuffled first, and the overall
+        # slice is counted from the same shuffle. `region` spreads a huge slice over several tasks.
+        rows = self._keyed(
+            self._slices.gathered(extended(self._input, region=COARSEST_KEY), "region")
+        )
+        overall, sliced = (extended(rows, slicing=number) for number in ("0", "1"))
+        summed = self.locator.counted(sliced, self._keys, sums, ["region"]).drop("region")
+        summed = summed.unionByName(self.locator.counted(overall, self._keys[:2], sums), True)
         return self._buckets(summed, list(extra))
 
     def split(self, splits: State) -> DataFrame:
         """The parts of the buckets that `splits` lists, each with its `parent_k`."""
         groups = self.locator.split(self._rows, splits).groupBy(*self._keys, *PART)
-        return self._buckets(groups.agg(*self._sums()), ["parent_k"])
+        return self._buckets(groups.agg(*named(self._sums())), ["parent_k"])
 
-    def ranges(self, members: State, partitions: int) -> DataFrame:
-        """A row for each `part` of these buckets, with lists of its rows' values by class.
+    def distinct(self) -> DataFrame:
+        """A bucket for each score, as the parts of all the first scan's buckets."""
+        rows = at_resolution(self._rows.where("valid"), str(FINEST_K))
+        summed = rows.groupBy(*self._keys, "k", "slot", "score").agg(*named(self._sums()))
+        return self._buckets(extended(summed, parent_k=self.locator.first_k), ["parent_k"])
 
-        Values in lists reach Python for a fraction of what single rows cost.
+    def ranges(self, members: State, keys: Sequence[str], partitions: int) -> DataFrame:
+        """A row for each `part` and `keys` of these buckets, with lists of its values by class.
+
+        Values in lists reach Python for a fraction of what single rows cost. Spark sorts the rows
+        to list them, by radix if there is one key; so part and class share one, the `lot`.
         """
         rows = self.locator.matched(self._rows, members, ["part"])
-        lists = [F.collect_list(value).alias(value) for value in self.listed]
-        by_class = rows.groupBy(*self._keys, "part", "positive").agg(*lists)
-        sides = [
-            F.first(F.when(own, F.col(value)), ignorenulls=True).alias(list_name(side, value))
-            for side, own in zip(SIDES, (F.col("positive"), ~F.col("positive")), strict=True)
+        lists = {value: f"collect_list({value})" for value in self.listed}
+        lots = extended(rows, lot="part * 2 + if(positive, 1, 0)").groupBy("lot", *keys)
+        by_class = extended(lots.agg(*named(lists)), part="int(lot div 2)", positive="lot % 2 = 1")
+        sides = {
+            list_name(side, value): f"first(if({own}, {value}, NULL), true)"
+            for side, own in _CLASSES.items()
             for value in self.listed
-        ]
-        by_class = by_class.repartition(partitions, *self._keys, "part")
-        return by_class.groupBy(*self._keys, "part").agg(*sides)
+        }
+        by_class = by_class.repartition(partitions, "part", *keys)
+        return by_class.groupBy("part", *keys).agg(*named(sides))
 
-    def _sums(self) -> list[Column]:
-        score, positive, weight = F.col("score"), F.col("positive"), F.col("weight")
-        miss = score - positive.cast("double")
-        per_row = {"score_sum": score, "log_loss_sum": F.col("loss"), "brier_sum": miss * miss}
-        for side, own in zip(SIDES, (positive, ~positive), strict=True):
+    def _sums(self) -> dict[str, str]:
+        miss = "(score - if(positive, 1D, 0D))"
+        per_row = {"score_sum": "score", "log_loss_sum": "loss", "brier_sum": f"{miss} * {miss}"}
+        for side, own in _CLASSES.items():
             if self._weighted:
-                per_row[side] = F.when(own, 1.0).otherwise(0.0)
-                per_row[f"{side}_squared"] = F.when(own, weight).otherwise(0.0)
+                per_row[side] = f"double({own})"
+                per_row[f"{side}_squared"] = f"if({own}, weight, 0)"
             for index in range(len(self._settings.amounts)):
-                per_row[amount_sum(index, side)] = F.when(own, F.col(f"amount_{index}")).otherwise(
-                    0.0
-                )
+                per_row[amount_sum(index, side)] = f"if({own}, amount_{index}, 0)"
         if self._settings.amounts:
-            per_row["upside"] = F.greatest(self._gain(), F.lit(0.0))
-        return [
-            F.min(score).alias("min_score"),
-            F.max(score).alias("max_score"),
-            F.count("*").alias("rows"),
-            F.sum(positive.cast("long")).alias("positive_rows"),
-            *(F.sum(v * weight if self._weighted else v).alias(n) for n, v in per_row.items()),
-        ]
+            hit, miss = map(self._gain, SIDES)
+            per_row["upside"] = f"greatest(if(positive, {hit}, {miss}), 0)"
+        return {
+            "min_score": "min(score)",
+            "max_score": "max(score)",
+            "rows": "count(*)",
+            "positive_rows": "sum(if(positive, 1L, 0L))",
+            **weighted_sums(per_row, self._weighted),
+        }
 
-    def _gain(self) -> Column:
-        """What acting on this row changes."""
+    def _gain(self, side: str) -> str:
+        """What acting on a row of this class changes."""
         profit, amounts = self._settings.profit, self._settings.amounts
         assert profit is not None
-
-        def value(amount: float | str) -> Column:
-            return (
-                F.col(f"amount_{amounts.index(amount)}")
-                if isinstance(amount, str)
-                else F.lit(amount)
-            )
-
-        hit, miss = (
-            reduce(
-                operator.add, (sign * value(amount) for sign, amount in gain_terms(profit, side))
-            )
-            for side in SIDES
+        return " + ".join(
+            f"{sign} * " + (f"amount_{amounts.index(a)}" if isinstance(a, str) else double(a))
+            for sign, a in gain_terms(profit, side)
         )
-        return F.when(F.col("positive"), hit).otherwise(miss)
 
     def _buckets(self, summed: DataFrame, extra: Sequence[str]) -> DataFrame:
         """Put the sums in the stored shape. Whatever can wait is done here, not row by row."""
-        valid, low, high = F.col("slot").isNotNull(), F.col("min_score"), F.col("max_score")
-        cut = self.locator.cut(low)
-        probability = (low >= 0) & (high <= 1)
         values = {
-            "key": F.col("slot") - cut,
-            "cut": cut,
-            "score_sum": F.when(F.abs(low) == float("inf"), 0.0).otherwise(F.col("score_sum")),
-            "log_loss_sum": F.when(probability, F.col("log_loss_sum")),
-            "brier_sum": F.when(probability, F.col("brier_sum")),
+            "score_sum": f"if(abs(min_score) = {INFINITY}, 0, score_sum)",
+            "log_loss_sum": "if(min_score >= 0 AND max_score <= 1, log_loss_sum, NULL)",
+            "brier_sum": "if(min_score >= 0 AND max_score <= 1, brier_sum, NULL)",
         }
         if not self._weighted:
-            counts = (F.col("positive_rows"), F.col("rows") - F.col("positive_rows"))
-            for side, count in zip(SIDES, counts, strict=True):
-                values[side] = values[f"{side}_squared"] = count.cast("double")
-        names = binary_columns(len(self._settings.amounts)).names
-        shaped = {name: F.when(valid, values.get(name, F.col(name))) for name in names}
-        for name in ("rows", "positive_rows"):
-            shaped[name] = F.when(valid, F.col(name)).otherwise(0)
-        shaped["invalid_rows"] = F.when(valid, 0).otherwise(F.col("rows"))
-        return summed.select(*self._keys, *(c.alias(n) for n, c in shaped.items()), *extra)
+            for side, count in zip(SIDES, ("positive_rows", "`rows` - positive_rows"), strict=True):
+                values[side] = values[f"{side}_squared"] = f"double({count})"
+        columns = binary_columns(len(self._settings.amounts)).names
+        return summed.selectExpr(*self._keys, *self.locator.shaped(columns, values), *extra)
 
 
-def log_loss(truth: Column) -> Column:
+def log_loss(truth: str) -> str:
     """The loss of a row that gave its true class this probability."""
-    clipped = F.when(truth < EPSILON, EPSILON).when(truth > 1 - EPSILON, 1 - EPSILON)
-    return -F.log(clipped.otherwise(truth))
+    low, high = double(EPSILON), double(1 - EPSILON)
+    return f"-ln(if({truth} < {low}, {low}, if({truth} > {high}, {high}, {truth})))"

@@ -22,15 +22,19 @@ def require_frame(df: object) -> None:
         raise InputError("Expected a batch DataFrame, but got a stream. Use foreachBatch.")
 
 
+def setting(df: DataFrame, name: str, default: str) -> str:
+    try:
+        return str(df.sparkSession.conf.get(name))
+    except Exception:  # serverless platforms hide most settings, and keep their defaults
+        return default
+
+
 def matches(df: DataFrame, name: str, candidates: list[str]) -> list[str]:
     """The candidates that equal the name under the session's case rule."""
     alike = [candidate for candidate in candidates if candidate.lower() == name.lower()]
     if all(candidate == name for candidate in alike):
         return alike
-    try:
-        sensitive = str(df.sparkSession.conf.get("spark.sql.caseSensitive")).lower() == "true"
-    except Exception:  # serverless platforms hide the setting, and keep its default
-        sensitive = False
+    sensitive = setting(df, "spark.sql.caseSensitive", "false").lower() == "true"
     return [candidate for candidate in alike if candidate == name] if sensitive else alike
 
 
@@ -78,3 +82,9 @@ def numeric(df: DataFrame, name: object, role: str) -> Column:
 def is_finite(value: Column) -> Column:
     """True for a finite double, false for NaN and the infinities, null for null."""
     return F.abs(value) < float("inf")  # Spark ranks NaN above infinity
+
+
+def index_in(array: Column, value: Column) -> Column:
+    """Where the value first occurs, from 0; -1 if it does not."""
+    # PySpark 3.5's own array_position takes no Column as the value.
+    return (F.call_function("array_position", array, value) - 1).cast("int")

@@ -1,12 +1,14 @@
 """Which rows are positive.
 
-The scan that counts the rows also checks that the label has two values. It takes the lowest and
-highest of a number, the `witness`, that stands for each value: cheaper than listing them.
+The scan that counts the rows also checks that the label has two values. Each row gives some bits,
+its `witness`, and their union shows which values occur: one cheap aggregate instead of a list.
 """
 
-from collections.abc import Callable
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -16,9 +18,9 @@ from pyspark.sql import types as T
 from evalspark.spark.columns import resolve
 from evalspark.spec.errors import InputError, listing
 
-# The two words of a pair are at most 1 apart, and no others are.
-_WORDS = {"0": 0, "1": 1, "-1": 2, "false": 10, "true": 10, "no": 20, "yes": 20}
-_UNKNOWN_WORD = 99
+_BITS = {word: 1 << n for n, word in enumerate(("1", "0", "-1", "true", "false", "yes", "no"))}
+_UNKNOWN = 1 << len(_BITS)
+_PAIRS = (("1", "0"), ("1", "-1"), ("true", "false"), ("yes", "no"))
 _YES = ("1", "true", "yes")
 _SPELLINGS = {"0.0": "0", "1.0": "1", "+1": "1", "-1.0": "-1"}
 
@@ -31,10 +33,14 @@ class BinaryLabel:
     present: Column
     is_positive: Column
     witness: Column | None = None
-    accepts: Callable[[Any, Any], bool] = lambda low, high: low == high
 
-    def verify(self, df: DataFrame, low: Any, high: Any) -> None:
-        if low is None or self.accepts(low, high):
+    def verify(self, df: DataFrame, witnesses: Sequence[int]) -> None:
+        bits = reduce(operator.or_, witnesses, 0)
+        if self.stated is None:
+            fine = any(not bits & ~(_BITS[one] | _BITS[other]) for one, other in _PAIRS)
+        else:
+            fine = not bits & (bits >> 32) & 0xFFFFFFFF
+        if fine:
             return
         counts = df.where(self.present).groupBy(self.column.alias("value")).count()
         values = [row.value for row in counts.orderBy(F.desc("count"), "value").take(21)]
@@ -83,17 +89,9 @@ def _numeric(name: str, column: Column, kind: T.DataType, positive: Any) -> Bina
     value = column if whole else column.cast("double")
     present = value.isNotNull() if whole else value.isNotNull() & ~F.isnan(value)
     if positive is None:
-        is_positive = value == 1
-        witness = F.when(present & ~is_positive, value)
-        return BinaryLabel(
-            name,
-            column,
-            None,
-            present,
-            is_positive,
-            witness,
-            lambda low, high: low == high in (0, -1),
-        )
+        bits = F.when(value == 0, _BITS["0"]).when(value == 1, 0).when(value == -1, _BITS["-1"])
+        witness = bits.when(present, _UNKNOWN).otherwise(0)
+        return BinaryLabel(name, column, None, present, value == 1, witness)
     try:
         exact = Decimal(str(int(positive) if isinstance(positive, bool) else positive).strip())
         stated = int(exact) if exact == int(exact) and abs(exact) < 2**63 else float(exact)
@@ -102,9 +100,15 @@ def _numeric(name: str, column: Column, kind: T.DataType, positive: Any) -> Bina
     is_positive = value == (
         F.lit(stated).cast("float") if isinstance(kind, T.FloatType) else stated
     )
-    return BinaryLabel(
-        name, column, stated, present, is_positive, F.when(present & ~is_positive, value)
-    )
+    witness = _fingerprint(value, present & ~is_positive)
+    return BinaryLabel(name, column, stated, present, is_positive, witness)
+
+
+def _fingerprint(value: Column, wanted: Column) -> Column:
+    """A hash beside its complement. In a union the two halves overlap if the values differ."""
+    bits = F.hash(value).cast("long")
+    halves = F.shiftleft(F.bitwise_not(bits), 32).bitwiseOR(bits.bitwiseAND(0xFFFFFFFF))
+    return F.when(wanted, halves).otherwise(0)
 
 
 def _text(name: str, column: Column, positive: Any) -> BinaryLabel:
@@ -117,21 +121,12 @@ def _text(name: str, column: Column, positive: Any) -> BinaryLabel:
 
     if positive is not None:
         stated = _word(positive)
-        zero = F.when(is_one_of("0"), F.lit(0))
-        witness = F.when(~is_one_of(stated), F.coalesce(zero, F.xxhash64(word)))
+        witness = _fingerprint(F.when(is_one_of("0"), "0").otherwise(word), ~is_one_of(stated))
         return BinaryLabel(name, column, stated, present, is_one_of(stated), witness)
-    codes = {**_WORDS, **{other: _WORDS[plain] for other, plain in _SPELLINGS.items()}}
-    lookup = F.create_map(*(F.lit(item) for pair in codes.items() for item in pair))
-    witness = F.when(present, F.coalesce(F.try_element_at(lookup, word), F.lit(_UNKNOWN_WORD)))
-    return BinaryLabel(
-        name,
-        column,
-        None,
-        present,
-        is_one_of(*_YES),
-        witness,
-        lambda low, high: high - low <= 1 and high != _UNKNOWN_WORD,
-    )
+    bits = {**_BITS, **{other: _BITS[plain] for other, plain in _SPELLINGS.items()}}
+    lookup = F.create_map(*(F.lit(item) for pair in bits.items() for item in pair))
+    witness = F.when(present, F.coalesce(F.try_element_at(lookup, word), F.lit(_UNKNOWN)))
+    return BinaryLabel(name, column, None, present, is_one_of(*_YES), witness.otherwise(0))
 
 
 def _word(value: Any) -> str:

@@ -1,16 +1,20 @@
 """Finds each row's bucket."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from evalspark.core.buckets import FINEST_K
 from evalspark.spark import grid
-from evalspark.spark.slices import choose, joined
+from evalspark.spark.slices import MOST_SLICINGS, joined
+from evalspark.spark.sql import choose, cuts_below, extended, named
 from evalspark.spark.state import State
 
 PART = ("parent_k", "k", "slot", "single")
+_MOST_MODELS = 10_000_019  # each class of a multiclass model counts as one
+_MIDDLE = 2**26  # a first scan's slots lie well within this of zero
+_STRIDE = 2 * _MIDDLE + 50_069  # the excess is the golden section of the map's 2**17 places
 
 
 class Locator:
@@ -25,24 +29,68 @@ class Locator:
     ) -> None:
         """`cuts` has each model's, or one list for all."""
         self._cuts = cuts
-        self.first_k = F.when(F.col("slicing") == 0, overall_k).otherwise(slice_k)
+        self.first_k = f"if(slicing = 0, {overall_k}, {slice_k})"
         self.splits: list[State] = []
 
-    def cut(self, score: Column) -> Column:
-        cuts = self._cuts[:1] if len(set(self._cuts)) == 1 else self._cuts
-        return choose(F.col("model"), [grid.cuts_below(score, own) for own in cuts])
+    def _cut(self, score: str) -> str:
+        return choose("model", [cuts_below(score, own) for own in self._cuts])
 
     def keyed(self, rows: DataFrame) -> DataFrame:
         """Add the `finest` key and the `cut` to rows with `model`, `score` and `valid`."""
-        finest = F.when(F.col("valid"), grid.finest_key(F.col("score")))
-        return rows.withColumns({"finest": finest, "cut": self.cut(F.col("score"))})
+        rows = extended(rows, score="coalesce(score, 0D)")
+        return extended(rows, finest=f"if(valid, {grid.FINEST_KEY}, NULL)", cut=self._cut("score"))
+
+    def counted(
+        self,
+        rows: DataFrame,
+        keys: Sequence[str],
+        sums: Mapping[str, str],
+        more: Sequence[str] = (),
+    ) -> DataFrame:
+        """The first scan: aggregate keyed rows by `keys`, `k`, `slot` and any `more`.
+
+        Spark's fast hash map takes no null, tries two places, and all but adds its key columns
+        up. Models side by side would collide everywhere, so all but the slice columns are packed
+        into one long, which sets each model's slots far from the others' in that map.
+        """
+        by = [name for name in keys if name.startswith("by_")]
+        axis = "axis" if "axis" in keys else "0"
+        series = f"(({axis} * {MOST_SLICINGS}L + slicing) * {_MOST_MODELS} + model)"
+        slot = f"{grid.coarsened('finest', self.first_k)} + cut"
+        cell = f"{series} * {_STRIDE} + coalesce({slot} + {_MIDDLE}, 0)"
+        summed = rows.groupBy(*by, *more, F.expr(f"{cell} AS cell")).agg(*named(sums))
+        summed = summed.selectExpr(
+            "*",
+            f"int(cell div {_STRIDE} % {_MOST_MODELS}) AS model",
+            f"int(cell div {_STRIDE * _MOST_MODELS} % {MOST_SLICINGS}) AS slicing",
+            f"int(cell div {_STRIDE * _MOST_MODELS * MOST_SLICINGS}) AS axis",
+            f"nullif(cell % {_STRIDE}, 0) - {_MIDDLE} AS slot",
+        )
+        return summed.selectExpr("*", f"{self.first_k} AS k")
+
+    def shaped(self, columns: Sequence[str], values: Mapping[str, str]) -> list[str]:
+        """Select these bucket columns from sums by `slot`, where a null slot has the invalid rows.
+
+        `values` has the expression for any column that is not simply a sum of that name.
+        """
+        cut = self._cut("min_score")
+        values = {
+            "key": f"slot - {cut}",
+            "cut": cut,
+            "rows": "`rows`",
+            "invalid_rows": "0",
+            **values,
+        }
+        invalid = {"rows": "0", "positive_rows": "0", "invalid_rows": "`rows`"}
+        pairs = {name: (invalid.get(name, "NULL"), values.get(name, name)) for name in columns}
+        return [f"if(slot IS NULL, {a}, {b}) AS `{name}`" for name, (a, b) in pairs.items()]
 
     def located(self, rows: DataFrame) -> DataFrame:
         """Add `k` and `slot`, after all splits so far, to keyed rows with their `slicing`."""
         rows = at_resolution(rows, self.first_k)
         for splits in self.splits:
             rows = _with_buckets(rows, splits, ["split_k"], "left")
-            rows = at_resolution(rows, F.coalesce("split_k", "k")).drop("split_k")
+            rows = at_resolution(rows, "coalesce(split_k, k)").drop("split_k")
         return rows
 
     def split(self, rows: DataFrame, splits: State, carried: Sequence[str] = ()) -> DataFrame:
@@ -52,8 +100,8 @@ class Locator:
         """
         rows = _with_buckets(self.located(rows), splits, ["split_k", *carried], "inner")
         self.splits.append(splits)
-        rows = at_resolution(rows.withColumn("parent_k", F.col("k")), F.col("split_k"))
-        return rows.withColumn("single", _single_score(F.col("score")))
+        rows = at_resolution(extended(rows, parent_k="k"), "split_k")
+        return extended(rows, single=_single_score("score"))
 
     def matched(self, rows: DataFrame, buckets: State, carried: Sequence[str]) -> DataFrame:
         """The rows that lie in these buckets, each with the `carried` columns of its own."""
@@ -62,13 +110,13 @@ class Locator:
         )
 
 
-def at_resolution(rows: DataFrame, k: Column) -> DataFrame:
-    return rows.withColumns({"k": k, "slot": grid.coarsened(F.col("finest"), k) + F.col("cut")})
+def at_resolution(rows: DataFrame, k: str) -> DataFrame:
+    return extended(rows, k=k, slot=f"{grid.coarsened('finest', k)} + cut")
 
 
-def _single_score(score: Column) -> Column:
+def _single_score(score: str) -> str:
     """What tells buckets of one slot apart: their score at the finest k, and else nothing."""
-    return F.when(F.col("k") == FINEST_K, score).otherwise(0.0)
+    return f"if(k = {FINEST_K}, {score}, 0)"
 
 
 def _with_buckets(
@@ -77,9 +125,9 @@ def _with_buckets(
     """Join located rows to their buckets. `finest` says that some may be of the finest k."""
     own = [name for name in ("axis", "k") if name in buckets.columns.names]
     lookup = buckets.select([*own, "key", "cut", "min_score", *carried], present="key").lookup
-    on = {"slot": F.col("key") + F.col("cut")}
+    on = {"slot": "key + cut"}
     if finest:
-        on["single"] = _single_score(F.col("min_score"))
-        rows = rows.withColumn("single", _single_score(F.col("score")))
-    lookup = lookup.withColumns(on).drop("key", "cut", "min_score")
+        on["single"] = _single_score("min_score")
+        rows = extended(rows, single=_single_score("score"))
+    lookup = extended(lookup, **on).drop("key", "cut", "min_score")
     return joined(rows, lookup, [*buckets.keys.names, *own, *on], how)

@@ -8,8 +8,10 @@ from pyspark.sql import types as T
 
 from evalspark.spark.binary_scan import log_loss
 from evalspark.spark.classes import Outputs, Typed, as_text
+from evalspark.spark.columns import index_in
 from evalspark.spark.rows import Rows, Rule
 from evalspark.spark.slices import position
+from evalspark.spark.sql import extended
 
 
 class MulticlassScan:
@@ -56,8 +58,8 @@ class MulticlassScan:
 
     def _most_probable(self, probabilities: Column) -> Column:
         """On a tie, the class that comes first."""
-        index = F.array_position(probabilities, F.array_max(probabilities)) - 1
-        return F.get(F.array(*map(F.lit, self._values)), index.cast("int")).cast(self._kind)
+        index = index_in(probabilities, F.array_max(probabilities))
+        return F.get(F.array(*map(F.lit, self._values)), index).cast(self._kind)
 
     def cells(self, top_k: Sequence[int]) -> DataFrame:
         """The cells, with the `shortest` and `longest` list of probabilities in each."""
@@ -65,16 +67,17 @@ class MulticlassScan:
         per_row = {"weight": F.lit(1.0), "weight_squared": weight, "log_loss_sum": F.lit(0.0)}
         rows, size = self._rows, F.lit(0)
         if self._has_probabilities:
-            scores, own = F.col("probabilities"), F.col("own")
+            scores = F.col("probabilities")
             rows = rows.withColumn("own", F.get(scores, position(F.col("actual"), self._values)))
             on_scale = (F.array_min(scores) >= 0) & (F.array_max(scores) <= 1)
-            per_row["log_loss_sum"] = F.when(on_scale, log_loss(own)).otherwise(float("nan"))
+            per_row["log_loss_sum"] = F.when(on_scale, F.expr(log_loss("own"))).otherwise(
+                float("nan")
+            )
             size = F.array_size(scores)
-            rows = rows.withColumns(
-                {
-                    "ahead": F.array_position(F.sort_array(scores, asc=False), own) - 1,
-                    "tied": F.greatest(size - F.array_size(F.array_remove(scores, own)), F.lit(1)),
-                }
+            rows = extended(
+                rows,
+                ahead="array_position(sort_array(probabilities, false), own) - 1",
+                tied="greatest(size(probabilities) - size(array_remove(probabilities, own)), 1)",
             )
             for k in top_k:
                 places = F.greatest(k - F.col("ahead"), F.lit(0))

@@ -41,13 +41,14 @@ class Pairing:
         self, buckets: State, ranked: State, baseline: int, exactly: bool
     ) -> dict[str, Table]:
         """The comparison tables, and the `auc_difference` rows of `metrics`."""
+        few = buckets.local is not None
         if exactly:
-            scanned = State(self._together, buckets.workspace, self._joint_counts()).settled()
+            scanned = State(self._together, buckets.workspace, self._joint_counts()).settled(few)
             place = partial(pairs.from_rows, signs=self._signs, baseline=baseline)
             paired = scanned.map(place, pairs.columns_for(len(self._signs), baseline))
         else:
             sums = self._differences(buckets, baseline)
-            scanned = State(self._together, buckets.workspace, sums).settled()
+            scanned = State(self._together, buckets.workspace, sums).settled(few)
             curves = [name for name in pairs.CURVE.names if name in ranked.columns.names]
             paired = ranked.select(curves).gathered(self._together, "member").union(scanned)
         counted = [state.overall({"rows": "sum"})[:1] for state in (scanned, buckets)]

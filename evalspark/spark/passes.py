@@ -21,14 +21,15 @@ from evalspark.spec.errors import changed_input
 
 RANGE_VALUES = 100_000
 """Values in one score range. Spark builds up to 128 lists at once, outside its memory manager."""
-DRIVER_VALUES = 4_000_000
+DISTINCT_ROWS = 500_000
+"""Up to here it is quickest to bring every distinct score to the driver."""
 _PARTITION_VALUES = 2_000_000
 
 
 def split_while_needed(
     buckets: State,
     choose: Callable[..., pa.Table],
-    scan: Callable[[State], DataFrame],
+    scan: Callable[[State], "DataFrame | pa.Table"],
     apart: Sequence[str] = (),
 ) -> State:
     """Rescan and split the buckets that `choose(buckets, names, attempt=)` picks, until it stops.
@@ -45,19 +46,45 @@ def split_while_needed(
         splits = buckets.map(step, columns.append(splitting.SPLIT_K)).settled()
         if not splits.count():
             break
-        parts = buckets.like(scan(splits)).settled()
+        parts = buckets.like(scan(splits)).settled(few=buckets.local is not None)
         buckets = buckets.union(splits, parts).map(replace, columns).settled()
     return buckets
 
 
-def refined(buckets: State, scan: BinaryScan, settings: BinarySettings, for_sorting: bool) -> State:
-    """Split buckets until the tolerance holds and, `for_sorting`, each fits a score range."""
-    most_rows = _range_rows(scan) if for_sorting else None
-    choose = partial(refine.splits, settings=settings, most_rows=most_rows)
-    return split_while_needed(buckets, choose, scan.split)
+def completed(
+    buckets: State, scan: BinaryScan, settings: BinarySettings, exactly: bool
+) -> tuple[State, State]:
+    """The first scan's buckets, refined to the tolerance; and those to read the report from."""
+    small = buckets.local is not None and buckets.total("rows") <= DISTINCT_ROWS
+    if exactly and small:
+        return _from_distinct_scores(buckets, scan, settings)
+    choose = partial(
+        refine.splits, settings=settings, most_rows=_range_rows(scan) if exactly else None
+    )
+    buckets = split_while_needed(buckets, choose, scan.split)
+    return buckets, _sorted_in_ranges(buckets, scan, settings) if exactly else buckets
 
 
-def sorted_exactly(buckets: State, scan: BinaryScan, settings: BinarySettings) -> State:
+def _from_distinct_scores(
+    buckets: State, scan: BinaryScan, settings: BinarySettings
+) -> tuple[State, State]:
+    first, names = buckets.collect(), buckets.keys.names
+    if first["min_score"].equals(first["max_score"]):
+        return buckets, buckets
+    finest = transfer.collect(scan.distinct().limit(DISTINCT_ROWS + 1))
+    every = first.filter(first["k"].is_valid())
+    every = every.append_column(splitting.SPLIT_K, every["k"])
+    ranked = buckets.union(buckets.like(every), buckets.like(finest))
+    ranked = ranked.map(splitting.replaced, buckets.columns)
+
+    def parts(splits: State) -> pa.Table:
+        return splitting.parts_from(finest, splits.collect(), names)
+
+    choose = partial(refine.splits, settings=settings, most_rows=None)
+    return split_while_needed(buckets, choose, parts), ranked
+
+
+def _sorted_in_ranges(buckets: State, scan: BinaryScan, settings: BinarySettings) -> State:
     """Buckets with nothing open. See `core.binary.exact`."""
     plan_step = partial(exact.plan, settings=settings, most_rows=_range_rows(scan))
     plan = buckets.map(plan_step, exact.plan_columns(settings)).settled()
@@ -73,14 +100,11 @@ def sorted_exactly(buckets: State, scan: BinaryScan, settings: BinarySettings) -
 
     ranges = plan.select(exact.range_columns(settings).names, present="owed")
     members = plan.select([*PLACE.names, "part"], present="part")
-    lists = scan.ranges(members, math.ceil(values / _PARTITION_VALUES))
-    lists = joined(lists, ranges.lookup, [*names, "part"], "inner")
-    if plan.local is not None and values <= DRIVER_VALUES:
-        condensed = plan.like(exact.condense(transfer.collect(lists), names, settings))
-    else:
-        condensed = plan.like(
-            map_partitions(lists, condense, buckets.keys.inner(columns))
-        ).settled()
+    apart = names if plan.local is None else []  # on the driver, one call numbered all the ranges
+    lists = scan.ranges(members, apart, math.ceil(values / _PARTITION_VALUES))
+    lists = joined(lists, ranges.lookup, ["part", *apart], "inner")
+    condensed = plan.like(map_partitions(lists, condense, buckets.keys.inner(columns)))
+    condensed = condensed.settled(few=plan.local is not None)
     if condensed.total("rows") != plan.total("owed"):  # a whole range brought no rows back
         raise changed_input()
     return finished.union(condensed)

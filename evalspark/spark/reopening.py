@@ -59,7 +59,9 @@ def reopened(
             "slicing": position(F.col("slicing"), keys.slicing_names),
         }
     )
-    return State(keys, workspace, _added(frame, keys.names, columns.names)).settled()
+    return State(keys, workspace, _added(frame, keys.names, columns.names)).settled(
+        few=not keys.info.slicings
+    )
 
 
 def _union(frames: list[DataFrame]) -> DataFrame:

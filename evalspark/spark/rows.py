@@ -11,7 +11,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from evalspark.spark.columns import numeric, require_frame, resolve
-from evalspark.spark.slices import Slices, choose, copies
+from evalspark.spark.slices import Slices
+from evalspark.spark.sql import choose, copies, extended
 from evalspark.spark.state import State
 from evalspark.spark.workspace import Workspace
 from evalspark.spec import arguments
@@ -69,7 +70,11 @@ class Rows:
     def select(
         self, shared: Mapping[str, Column], per_model: Mapping[str, Sequence[Column]] | None = None
     ) -> DataFrame:
-        """`valid`, `weight`, the slice columns and these values; a row for each `model`."""
+        """`valid`, `weight`, the slice columns and these values; a row for each `model`.
+
+        Call it after all checks of the schema: it reads the first rows.
+        """
+        self.slices.look_ahead(self.df, self.max_slices)
         valid = F.coalesce(reduce(operator.and_, (rule.holds for rule in self.rules)), F.lit(False))
         values = {"valid": valid, "weight": self._weight, **shared}
         each = {f"{n}_{i}": c for n, cs in (per_model or {}).items() for i, c in enumerate(cs)}
@@ -78,16 +83,13 @@ class Rows:
         if not per_model:
             return rows
         count = len(each) // len(per_model)
-        chosen = {
-            name: choose(F.col("model"), [F.col(f"{name}_{index}") for index in range(count)])
-            for name in per_model
-        }
-        return copies(rows, "model", count).withColumns(chosen).drop(*each)
+        chosen = {n: choose("model", [f"{n}_{i}" for i in range(count)]) for n in per_model}
+        return extended(copies(rows, "model", count), **chosen).drop(*each)
 
     def scanned(self, task: str, models: Iterable[str], aggregates: DataFrame) -> State:
         """Run the first scan, within the limit on slices."""
-        self.slices.refuse_early(self.df, self.max_slices)
-        state = State(self.slices.keys(task, models), self.workspace, aggregates).settled()
+        state = State(self.slices.keys(task, models), self.workspace, aggregates)
+        state = state.settled(self.slices.few)
         self.slices.refuse_above(state.slices or 0, self.max_slices)
         return state
 

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from evalspark.spark.columns import resolve
+from evalspark.spark.columns import index_in, resolve
 from evalspark.spark.rows import Rule
 from evalspark.spec.errors import InputError, listing
 
@@ -63,7 +63,7 @@ def element(column: Column, kind: T.DataType, index: Column) -> Column:
     if isinstance(kind, T.ArrayType):
         return F.get(column, index).cast("double")
     vector = F.unwrap_udt(column)
-    place = (F.array_position(vector["indices"], index) - 1).cast("int")
+    place = index_in(vector["indices"], index)
     sparse = F.coalesce(F.get(vector["values"], place), F.lit(0.0))
     return F.when(vector["type"] == 0, sparse).otherwise(F.get(vector["values"], index))
 

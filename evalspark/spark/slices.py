@@ -12,12 +12,17 @@ from pyspark.sql import types as T
 
 from evalspark.core.keys import Keys
 from evalspark.spark import transfer
-from evalspark.spark.columns import resolve
+from evalspark.spark.columns import index_in, resolve, setting
+from evalspark.spark.sql import copies, extended
 from evalspark.spec.errors import InputError, listing
 from evalspark.spec.info import OVERALL, ReportInfo, slicing_name
 from evalspark.spec.tables import CHECKS
 
 MAX_SLICES = 500_000
+MOST_SLICINGS = 101
+"""The overall slice included."""
+_FEW_SLICES, _MANY_SLICES = 100, 300
+_LEAST_PARTITIONS = 48
 _PEEK_ROWS = 10_000
 _ALWAYS_RESERVED = ("model", "slice", "run_id", *CHECKS.names)
 
@@ -26,12 +31,18 @@ class Slices:
     """`reserved` has the columns of the report's tables, which a slice column must not shadow."""
 
     def __init__(self, df: DataFrame, by: Any, reserved: Iterable[str]) -> None:
+        self._seen: list[int] = []  # for each slicing, the slices among the first rows
         self._columns: dict[str, Column] = {}
         slicings: dict[frozenset[str], tuple[str, ...]] = {}
         for names in _slicings(by):
             slicing = tuple(dict.fromkeys(self._add(df, name) for name in names))
             slicings.setdefault(frozenset(slicing), slicing)
         self.slicings = tuple(slicing for slicing in slicings.values() if slicing)
+        if len(self.slicings) >= MOST_SLICINGS:
+            raise InputError(
+                f"by has {len(self.slicings):,} slicings, and the limit is {MOST_SLICINGS - 1}. "
+                "Spread them over several evaluations."
+            )
         labels = [OVERALL, *map(slicing_name, self.slicings)]
         if len(set(labels)) < len(labels):
             raise InputError(
@@ -70,28 +81,43 @@ class Slices:
         masked = {}
         for index, name in enumerate(self._columns):
             users = [number for number, slicing in enumerate(self.slicings, 1) if name in slicing]
-            masked[f"by_{index}"] = F.when(F.col("slicing").isin(users), F.col(f"by_{index}"))
-        return rows.withColumns(masked) if masked else rows
+            masked[f"by_{index}"] = (
+                f"if(slicing IN ({', '.join(map(str, users))}), by_{index}, NULL)"
+            )
+        return extended(rows, **masked) if masked else rows
 
-    def refuse_early(self, df: DataFrame, limit: int | None) -> None:
-        """Refuse far too many slices before the scan, which would shuffle every row.
-
-        If the first rows hardly ever repeat a slice, the slice columns alone are counted.
-        """
-        if limit is None or not self.slicings:
+    def look_ahead(self, df: DataFrame, limit: int | None) -> None:
+        """Guess the number of slices from the first rows, and refuse far too many before the
+        scan, which would shuffle every row. Only a count of the slice columns can refuse."""
+        if not self.slicings or limit is None or self._seen:
             return
         hashes = [F.xxhash64(*(self._columns[name] for name in names)) for names in self.slicings]
         first = df.select(*(h.alias(f"h{i}") for i, h in enumerate(hashes))).take(_PEEK_ROWS)
-        if len(first) < _PEEK_ROWS:
-            return
+        seen = [Counter(values) for values in zip(*first, strict=True)]
+        # Among s equally likely slices, one pair of rows in s shares its slice.
         pairs = _PEEK_ROWS * (_PEEK_ROWS - 1) / 2
-        repeats = [
-            sum(n * (n - 1) // 2 for n in Counter(c).values()) for c in zip(*first, strict=True)
-        ]
-        if any(count * limit < pairs for count in repeats):
+        shared = [sum(n * (n - 1) // 2 for n in counts.values()) for counts in seen]
+        if len(first) == _PEEK_ROWS and any(count * limit < pairs for count in shared):
             about = sum(df.agg(*(F.approx_count_distinct(h) for h in hashes)).collect()[0])
             if about > 1.25 * limit:  # five standard errors of the estimate
                 raise self._too_many(f"about {float(f'{about:.2g}'):,.0f}", limit)
+        self._seen = [len(counts) for counts in seen]
+
+    @property
+    def few(self) -> bool:
+        """Whether the slices' aggregates will very likely fit the driver."""
+        return not self.slicings or 0 < sum(self._seen) <= _FEW_SLICES
+
+    @property
+    def many(self) -> bool:
+        """Whether there is one slicing, with hundreds of slices or more."""
+        return len(self._seen) == 1 and self._seen[0] >= _MANY_SLICES
+
+    def gathered(self, rows: DataFrame, spread: str) -> DataFrame:
+        """The rows shuffled by slice and `spread`, into parts whose buckets fit a CPU's cache."""
+        stated = setting(rows, "spark.sql.shuffle.partitions", "200")
+        partitions = max(int(stated) if stated.isdigit() else 200, _LEAST_PARTITIONS)
+        return rows.repartition(partitions, *self.key_names[2:], spread)
 
     def refuse_above(self, count: int, limit: int | None) -> None:
         if limit is not None and count > limit:
@@ -129,24 +155,9 @@ def _report_names(names: list[str], reserved: list[str]) -> dict[str, str]:
     return result
 
 
-def copies(rows: DataFrame, name: str, count: int) -> DataFrame:
-    """Each row `count` times, numbered from 0 in a new column. The input is still read once."""
-    numbers = F.lit(0) if count == 1 else F.explode(F.array(*map(F.lit, range(count))))
-    return rows.select("*", numbers.alias(name))
-
-
-def choose(index: Column, options: Sequence[Column], start: int = 0) -> Column:
-    """options[index], by halving, so that many options cost few comparisons."""
-    if len(options) == 1:
-        return options[0]
-    half = len(options) // 2
-    low, high = choose(index, options[:half], start), choose(index, options[half:], start + half)
-    return F.when(index < start + half, low).otherwise(high)
-
-
 def position(value: Column, options: Sequence[object]) -> Column:
     """The index of the value among the options; -1 if it is none of them."""
-    return (F.array_position(F.array(*map(F.lit, options)), value) - 1).cast("int")
+    return index_in(F.array(*map(F.lit, options)), value)
 
 
 def joined(rows: DataFrame, other: DataFrame, on: Sequence[str], how: str) -> DataFrame:

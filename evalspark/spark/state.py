@@ -20,7 +20,6 @@ from evalspark.spark.workspace import Workspace
 
 DRIVER_CELLS = 30_000_000
 DRIVER_SLICES = 5_000
-_FEW_MODELS = 100
 _BATCH_ROWS = 100_000
 _BATCH_SLICES = 2_000
 _PACKED = pa.schema([("name", pa.string()), ("overall", pa.bool_()), ("data", pa.binary())])
@@ -60,13 +59,20 @@ class State:
     def count(self) -> int:
         return self._table.count()
 
-    def settled(self) -> "State":
-        """Compute the rows, once."""
+    def collect(self) -> pa.Table:
+        """The rows of a state that is on the driver."""
+        assert self.local is not None
+        return self.local
+
+    def settled(self, few: bool = False) -> "State":
+        """Compute the rows, once.
+
+        `few` says that they will very likely fit the driver, and are not worth caching first.
+        If that proves wrong, they are computed a second time.
+        """
         if self.local is not None:
             return self
         most_rows = DRIVER_CELLS // len(self.frame.columns)
-        # A few overall slices nearly always fit the driver, and are not worth caching first.
-        few = not self.keys.info.slicings and len(self.keys.info.models) <= _FEW_MODELS
         held = None if few else self.workspace.hold(self.frame)
         if held is None:
             table = transfer.collect(self.frame.limit(most_rows + 1))
@@ -110,7 +116,7 @@ class State:
         """All their rows. A column that one lacks is null there."""
         states = [self, *others]
         if all(state.local is not None for state in states):
-            tables = [state._table.collect(state.count()) for state in states]
+            tables = [state.collect() for state in states]
             return self.like(stacked(tables, pa.unify_schemas([table.schema for table in tables])))
         frame = self.frame
         for other in others:
@@ -155,10 +161,13 @@ class State:
         keys, names, spark = self.keys, self.keys.names, self.workspace.spark
         if self.local is not None:
             order = [(name, "ascending") for name in names]
-            found = reducer(self.local, names)
-            return {
-                name: Table(spark, keys.publish(found[name].sort_by(order))) for name in columns
+            found = {
+                name: table
+                if name == "buckets"
+                else table.sort_by(order)  # many, and not for people
+                for name, table in reducer(self.local, names).items()
             }
+            return {name: Table(spark, keys.publish(found[name])) for name in columns}
 
         def run(batches: Batches) -> Iterator[pa.Table]:
             for slices in whole_slices(batches, names, _BATCH_ROWS, _BATCH_SLICES):

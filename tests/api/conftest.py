@@ -13,7 +13,7 @@ def on_executors(monkeypatch, tmp_path):
 
     def shrink():
         monkeypatch.setattr(state, "DRIVER_SLICES", 0)
-        monkeypatch.setattr(passes, "RANGE_VALUES", 300)
+        monkeypatch.setattr(passes, "RANGE_VALUES", 1_000)
         return {"scratch": tmp_path / "scratch"} if NO_CACHE else {}
 
     return shrink

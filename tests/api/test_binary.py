@@ -8,6 +8,7 @@ from chispa import assert_approx_df_equality, assert_df_equality
 from pyspark.sql import functions as F
 
 import evalspark as es
+from evalspark.spark import passes
 from tests.support import oracle
 from tests.support.compare import assert_metrics, assert_same_tables, rows_of
 from tests.support.samples import SHAPES, sample
@@ -76,7 +77,7 @@ def test_row_order_and_partitioning_change_nothing(spark, report):
 
 
 def test_the_executors_give_what_the_driver_gives(frame, on_executors):
-    arguments = {**EVERYTHING, "by": "group", "points": 5_000}
+    arguments = {**EVERYTHING, "by": "group", "points": 5_000, "tolerance": 0.5}
     expected = es.evaluate_binary(frame, **arguments)
     got = es.evaluate_binary(frame, **arguments, **on_executors())
     assert got._tables["metrics"].local is None
@@ -201,3 +202,24 @@ def test_without_caching_a_large_report_asks_for_scratch(frame, on_executors, mo
     monkeypatch.setattr(type(frame), "persist", refuse)
     with pytest.raises(es.InputError, match="scratch="):
         es.evaluate_binary(frame, "label", "score", by="group")
+
+
+def test_hundreds_of_slices_are_shuffled_first_and_count_the_same(spark):
+    rows = sample(8_000, groups=400)
+    frame = rows.frame(spark)
+    arguments = {"by": "group", "exact": False, "tolerance": 0.5, "points": 5}
+    shuffled = es.evaluate_binary(frame, "label", "score", **arguments)
+    direct = es.evaluate_binary(frame, "label", "score", **arguments, max_slices=None)
+    for group in (None, 0, 399):
+        assert_same_tables(shuffled, direct, by_group=group)
+    assert shuffled.summary().rows.tolist() == [8_000, *np.bincount(rows.group)]
+
+
+def test_sorting_in_ranges_equals_scikit_learn(frame, monkeypatch):
+    monkeypatch.setattr(passes, "DISTINCT_ROWS", 0)
+    monkeypatch.setattr(passes, "RANGE_VALUES", 300)
+    tied = frame.withColumn("score", F.expr("if(amount < 7.2, 0.3D, score)"))  # 90% of the rows
+    report = es.evaluate_binary(tied, "label", "score", weight="weight", max_fpr=0.1, exact=True)
+    assert_metrics(
+        report, oracle.ranking(ROWS.but(score=np.where(ROWS.amount < 7.2, 0.3, ROWS.score)))
+    )

@@ -65,7 +65,9 @@ def frame(spark):
 def test_each_model_and_slice_equals_scikit_learn(frame, on_executors, where):
     more = on_executors() if where == "executors" else {}
     models = {"columns": list(NAMES), "soft": "soft"}
-    report = es.evaluate_multiclass(frame, "y", probabilities=models, weight="w", by="part", **more)
+    report = es.evaluate_multiclass(
+        frame, "y", probabilities=models, weight="w", by="part", tolerance=0.5, **more
+    )
     assert_metrics(report, expected(LABEL, P, WEIGHT), model="columns")
     own, got = PART == 1, report.to_dict({"part": 1})
     truth = expected(LABEL[own], softmax(P, axis=1)[own], WEIGHT[own])

@@ -3,15 +3,14 @@ import sys
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import functions as F
 
 from evalspark.spark import grid, transfer
 
 
 def keys(spark, scores, k):
-    frame = transfer.distribute(spark, pa.table({"s": scores}))
-    key = grid.coarsened(grid.finest_key(F.col("s")), F.lit(k))
-    return transfer.collect(frame.select("s", key.alias("key"))).sort_by("s")["key"].to_pylist()
+    frame = transfer.distribute(spark, pa.table({"score": scores}))
+    keyed = frame.selectExpr("score", f"{grid.coarsened(grid.FINEST_KEY, k)} AS key")
+    return transfer.collect(keyed).sort_by("score")["key"].to_pylist()
 
 
 def test_the_key_rises_over_all_doubles(spark):

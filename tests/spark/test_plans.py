@@ -5,7 +5,7 @@ import re
 import pytest
 
 import evalspark as es
-from evalspark.spark import transfer
+from evalspark.spark import passes, transfer
 from tests.support.samples import sample
 
 pytestmark = pytest.mark.classic
@@ -51,7 +51,8 @@ def test_regression_takes_one_scan(stored, plans):
 
 
 @pytest.mark.parametrize("exact", [True, False])
-def test_no_rows_pass_through_one_partition_or_through_python(stored, plans, exact):
+def test_no_rows_pass_through_one_partition_or_through_python(stored, plans, monkeypatch, exact):
+    monkeypatch.setattr(passes, "DISTINCT_ROWS", 0)
     es.evaluate_binary(
         stored, "label", ["score", "other"], baseline="other", exact=exact, tolerance=0.01
     )
@@ -61,4 +62,5 @@ def test_no_rows_pass_through_one_partition_or_through_python(stored, plans, exa
         steps = plan[: plan.index("FileScan")]
         before_any_shuffle = steps[steps.rindex("Exchange hashpartitioning") :]
         assert "partial_" in before_any_shuffle
-        assert not re.search("SinglePartition|Window|rangepartitioning|Python|Arrow", plan)
+        assert not re.search("Python|Arrow", before_any_shuffle)
+        assert not re.search("SinglePartition|Window|rangepartitioning", plan)

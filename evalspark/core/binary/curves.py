@@ -14,7 +14,12 @@ Columns = dict[str, np.ndarray]
 
 
 def hull_corners(ladder: Ladder) -> np.ndarray:
-    return hull.corners(ladder.running("negatives"), ladder.running("positives"), ladder.points)
+    # A corner between the ends has a step up before it and a step right after it.
+    possible = np.ones_like(ladder.points)
+    possible[:, 1:-1] = (ladder["positives"][:, :-1] > 0) & (ladder["negatives"][:, 1:] > 0)
+    np.put_along_axis(possible, ladder.size, True, axis=1)
+    fp, tp = ladder.running("negatives"), ladder.running("positives")
+    return hull.corners(fp, tp, possible & ladder.points)
 
 
 def evenly_spaced(ladder: Ladder, count: np.ndarray) -> np.ndarray:

@@ -57,15 +57,16 @@ def plan_columns(settings: BinarySettings) -> pa.Schema:
 @quietly
 def plan(buckets: pa.Table, names: list[str], settings: BinarySettings, most_rows: int) -> pa.Table:
     """Three kinds of row: a bucket to sort, with its range in `part`; a range, which has `owed`;
-    and a bucket that needs no sorting, marked `kept`."""
+    and a bucket that needs no sorting, marked `kept`. No two ranges of a call share a number."""
     schema = pa.schema([*buckets.select(names).schema, *plan_columns(settings)])
     invalid = buckets.filter(numbers(buckets, "rows") == 0)
     finished = [invalid]
-    members = []
+    members, numbered = [], 0
     for ladder in ladders(buckets, names, settings.signs):
-        part = _range_numbers(ladder, most_rows)
+        part = _range_numbers(ladder, most_rows) + numbered
+        numbered = part.max()
         owner, at = np.nonzero(ladder.real)
-        starts = np.flatnonzero(run_starts(owner, part[ladder.real]))
+        starts = np.flatnonzero(run_starts(part[ladder.real]))
         if not len(starts):
             continue
         needed = np.logical_or.reduceat(ladder.open[ladder.real], starts)
@@ -91,7 +92,8 @@ def _range_numbers(ladder: Ladder, most_rows: int) -> np.ndarray:
     """Ranges hold under twice `most_rows`. A heavier bucket is one score, and stands alone."""
     heavy = ladder["rows"] > most_rows
     step = ladder.running("rows")[:, :-1] // most_rows
-    return np.cumsum(heavy | (np.diff(step, axis=1, prepend=-1) > 0), axis=1).astype(np.int32)
+    starts = heavy | (np.diff(step, axis=1, prepend=-1) > 0)
+    return np.cumsum(starts, dtype=np.int32).reshape(starts.shape)
 
 
 @quietly

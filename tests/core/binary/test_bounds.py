@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from evalspark import InputError, Profit
@@ -7,6 +8,7 @@ from evalspark.core.arrays import stacked, with_columns
 from evalspark.core.binary import refine
 from evalspark.spec.binary import BinarySettings
 from tests.support import oracle
+from tests.support.compare import assert_close
 from tests.support.offline import KEYS, Result, count, finest_key, refined
 from tests.support.samples import SHAPES, sample
 
@@ -81,3 +83,15 @@ def test_parts_that_do_not_add_up_mean_that_the_input_changed():
     table = stacked([buckets, splits, parts], splits.schema.append(parts.schema.field("parent_k")))
     with pytest.raises(InputError, match="not deterministic"):
         splitting.replaced(table, KEYS)
+
+
+def test_parts_added_up_from_distinct_scores_equal_those_of_a_scan():
+    rows = sample(5_000, "crowded top")
+    splits = pa.concat_tables([count(rows, k=0)[:2], count(rows, k=3)[-1:]])
+    splits = with_columns(splits, split_k=np.array([4, 50, 30], np.int32))
+    parts = splitting.parts_from(count(rows, k=50), splits, KEYS).sort_by("min_score")
+    scanned = pa.concat_tables(
+        count(rows[(rows.score >= s["min_score"]) & (rows.score <= s["max_score"])], k=s["split_k"])
+        for s in splits.to_pylist()
+    )
+    assert_close(parts.drop_columns(["parent_k"]).to_pylist(), scanned.to_pylist())
