@@ -8,9 +8,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark.modeling.hashing import position
-from evalspark.modeling.literals import index_in, literal_array
+from evalspark.modeling.literals import literal_array
 from evalspark.modeling.splits import MAX_FOLDS, assign_folds
-from evalspark.spark.columns import col, matches, resolve
+from evalspark.spark.columns import col, index_in, matches, resolve
 from evalspark.spec.errors import InputError
 
 FOLD = "fold"

@@ -11,8 +11,3 @@ from pyspark.sql import functions as F
 def literal_array(values: Sequence[Any], element: str) -> Column:
     """`element` is a type such as "long". The optimiser parses the text once."""
     return F.from_json(F.lit(json.dumps(values)), f"array<{element}>")
-
-
-def index_in(array: Column, value: Column) -> Column:
-    """The value's first index, or -1. On Spark 3.5, `F.array_position` takes no column as value."""
-    return (F.call_function("array_position", array, value) - 1).cast("int")

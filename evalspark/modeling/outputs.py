@@ -12,10 +12,10 @@ from typing import Any
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from evalspark.modeling.literals import index_in, literal_array
+from evalspark.modeling.literals import literal_array
 from evalspark.modeling.strata import MAX_CLASSES
 from evalspark.modeling.target import Target
-from evalspark.spark.columns import col
+from evalspark.spark.columns import col, index_in
 from evalspark.spark.scores import element
 from evalspark.spec.errors import InputError, listing
 

@@ -14,8 +14,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark.modeling.hashing import SPAN, hashable
-from evalspark.modeling.literals import index_in, literal_array
-from evalspark.spark.columns import resolve
+from evalspark.modeling.literals import literal_array
+from evalspark.spark.columns import index_in, resolve
 from evalspark.spec.errors import InputError, changed_input
 
 MAX_CLASSES = 1_000

@@ -1,0 +1,1 @@
+"""Buckets of residuals and predictions to the tables of a regression report."""
