@@ -123,7 +123,7 @@ def survey(data: DataFrame, rows: Rows, task: str, label: str, positive: Any) ->
     invalid = sum(row.rows for row in found) - count
     rows.require_valid([{"rows": count, "invalid_rows": invalid}] if found else [])
     if binary and (witnesses := [row.witness for row in valid if row.witness is not None]):
-        binary.verify(data, min(witnesses), max(witnesses))
+        binary.verify(data, witnesses)
     seen = {row.value: Seen(row.outcome, frozenset(row.folds)) for row in valid}
     if task != "regression" and len({entry.outcome for entry in seen.values()}) < 2:
         raise InputError(
