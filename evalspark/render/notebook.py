@@ -18,7 +18,7 @@ _BUDGET = Budget(views=16, size=1_200_000, listed=100)
 def notebook_html(report: "Report") -> str:
     """The page in a sandboxed frame, so that no script or style crosses in either direction."""
     if missing(*PAGE_LIBRARIES):
-        hint = "For plots and the interactive page: pip install 'evalspark[plot]'"
+        hint = "For plots and the interactive page: pip install matplotlib jinja2"
         return f"<pre>{escape(summary_text(report))}\n\n{escape(hint)}</pre>"
     page = render_page(report, _BUDGET)
     return str(markup.render("frame.html", page=page, caption=one_line(report)))

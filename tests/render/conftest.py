@@ -1,5 +1,6 @@
 """A fixture for each report in samples.py, and a browser."""
 
+import os
 import shutil
 
 import pytest
@@ -44,7 +45,7 @@ def browser():
     playwright = pytest.importorskip("playwright.sync_api")
     program = shutil.which("chromium") or shutil.which("google-chrome")
     if program is None:
-        pytest.skip("needs chromium on PATH")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
     with playwright.sync_playwright() as driver:
         running = driver.chromium.launch(executable_path=program)
         yield running
