@@ -101,7 +101,7 @@ def _sorted_in_ranges(buckets: State, scan: BinaryScan, settings: BinarySettings
     ranges = plan.select(exact.range_columns(settings).names, present="owed")
     members = plan.select([*PLACE.names, "part"], present="part")
     apart = names if plan.local is None else []  # on the driver, one call numbered all the ranges
-    lists = scan.ranges(members, apart, math.ceil(values / _PARTITION_VALUES))
+    lists = scan.ranges(members, apart, 1 + math.ceil(values / _PARTITION_VALUES))
     lists = joined(lists, ranges.lookup, ["part", *apart], "inner")
     condensed = plan.like(map_partitions(lists, condense, buckets.keys.inner(columns)))
     condensed = condensed.settled(few=plan.local is not None)

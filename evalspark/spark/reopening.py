@@ -13,7 +13,7 @@ from evalspark.core.keys import Keys
 from evalspark.spark import transfer
 from evalspark.spark.columns import col
 from evalspark.spark.slices import position
-from evalspark.spark.state import DRIVER_SLICES, State
+from evalspark.spark.state import State
 from evalspark.spark.table import Table
 from evalspark.spark.workspace import Workspace
 from evalspark.spec.errors import InputError, listing
@@ -48,8 +48,7 @@ def reopened(
             for column, values in (("model", keys.info.models), ("slice", keys.slicing_names))
         ]
         rows = pa.table([*indexes, *local.columns[2:]], schema=keys.inner(columns))
-        if rows.group_by(keys.names).aggregate([]).num_rows <= DRIVER_SLICES:
-            return State(keys, workspace, rows)
+        return State(keys, workspace, rows)
     if local.num_rows:
         frames.append(transfer.distribute(workspace.spark, local))
     frame = _union(frames).toDF(*keys.inner(columns).names)

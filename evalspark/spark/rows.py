@@ -90,7 +90,9 @@ class Rows:
         """Run the first scan, within the limit on slices."""
         state = State(self.slices.keys(task, models), self.workspace, aggregates)
         state = state.settled(self.slices.few)
-        self.slices.refuse_above(state.slices or 0, self.max_slices)
+        if self.slices.slicings and self.max_slices is not None:
+            count = state.slice_count() // len(state.keys.info.models) - 1
+            self.slices.refuse_above(count, self.max_slices)
         return state
 
     def require_valid(self, totals: Sequence[Mapping[str, Any]]) -> None:

@@ -119,8 +119,8 @@ class Slices:
         partitions = max(int(stated) if stated.isdigit() else 200, _LEAST_PARTITIONS)
         return rows.repartition(partitions, *self.key_names[2:], spread)
 
-    def refuse_above(self, count: int, limit: int | None) -> None:
-        if limit is not None and count > limit:
+    def refuse_above(self, count: int, limit: int) -> None:
+        if count > limit:
             raise self._too_many(f"{count:,}", limit)
 
     def _too_many(self, count: str, limit: int) -> InputError:

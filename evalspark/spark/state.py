@@ -37,7 +37,6 @@ class State:
         self.workspace = workspace
         self._table = Table(workspace.spark, rows)
         self.local = self._table.local
-        self.slices: int | None = None  # for one model; known once settled
 
     def like(self, rows: "pa.Table | DataFrame") -> "State":
         return State(self.keys, self.workspace, rows)
@@ -76,19 +75,17 @@ class State:
         held = None if few else self.workspace.hold(self.frame)
         if held is None:
             table = transfer.collect(self.frame.limit(most_rows + 1))
-            groups = int(group_numbers(table.select(self.keys.names)).max(initial=-1)) + 1
-            if table.num_rows <= most_rows and groups <= DRIVER_SLICES:
-                return self._counted(table, groups)
+            if table.num_rows <= most_rows:
+                return self.like(table)
             held = self.workspace.require(self.frame)
-        sizes = held.groupBy(*self.keys.names).count()
-        groups, rows = sizes.agg(F.count("*"), F.sum("count")).collect()[0]
-        fits = groups <= DRIVER_SLICES and (rows or 0) <= most_rows
-        return self._counted(transfer.collect(held) if fits else held, groups)
+        # Whatever fits is collected, which also keeps the plans of later passes from piling up.
+        return self.like(transfer.collect(held) if held.count() <= most_rows else held)
 
-    def _counted(self, rows: "pa.Table | DataFrame", groups: int) -> "State":
-        state = self.like(rows)
-        state.slices = max(groups // len(self.keys.info.models) - 1, 0)
-        return state
+    def slice_count(self) -> int:
+        """The number of pairs of model and slice."""
+        if self.local is None:
+            return self.frame.select(*self.keys.names).distinct().count()
+        return int(group_numbers(self.local.select(self.keys.names)).max(initial=-1)) + 1
 
     def select(self, names: Sequence[str], present: str | None = None) -> "State":
         """The keys and these columns, of the rows where `present` is not null."""
@@ -159,7 +156,7 @@ class State:
     def tables(self, reducer: Reducer, columns: Mapping[str, pa.Schema]) -> dict[str, Table]:
         """Reduce to finished report tables, each with the public keys and its `columns`."""
         keys, names, spark = self.keys, self.keys.names, self.workspace.spark
-        if self.local is not None:
+        if self.local is not None and self.slice_count() <= DRIVER_SLICES:
             order = [(name, "ascending") for name in names]
             found = {
                 name: table

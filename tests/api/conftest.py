@@ -13,6 +13,8 @@ def on_executors(monkeypatch, tmp_path):
 
     def shrink():
         monkeypatch.setattr(state, "DRIVER_SLICES", 0)
+        monkeypatch.setattr(state, "DRIVER_CELLS", 20_000)
+        monkeypatch.setattr(passes, "DISTINCT_ROWS", 0)
         monkeypatch.setattr(passes, "RANGE_VALUES", 1_000)
         return {"scratch": tmp_path / "scratch"} if NO_CACHE else {}
 

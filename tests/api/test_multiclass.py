@@ -136,6 +136,7 @@ def test_vectors_dense_sparse_tied_and_missing(spark):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_a_thousand_classes(spark):
     label, p = generated(1_200, 1_000)
     report = es.evaluate_multiclass(
