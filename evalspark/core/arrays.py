@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
-P = ParamSpec("P")
-T = TypeVar("T")
+# Not a ParamSpec: cloudpickle could not send one to an executor that lacks the package.
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def quietly(function: Callable[P, T]) -> Callable[P, T]:
+def quietly(function: Function) -> Function:
     """Let a reducer divide by zero without a warning: the NaN becomes a null with a note."""
 
     @wraps(function)
-    def quiet(*args, **kwargs):  # type: ignore[no-untyped-def]
+    def quiet(*args: Any, **kwargs: Any) -> Any:
         with np.errstate(all="ignore"):
             return function(*args, **kwargs)
 
-    return quiet
+    return cast(Function, quiet)
 
 
 def numbers(table: pa.Table, name: str) -> np.ndarray:

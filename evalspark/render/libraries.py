@@ -21,5 +21,5 @@ def require(purpose: str, *names: str) -> None:
     if absent := missing(*names):
         raise InputError(
             f"{purpose} needs {' and '.join(absent)}, which this Python does not have. "
-            "Install the plot extra on the driver: pip install matplotlib jinja2."
+            "Install it on the driver: pip install matplotlib jinja2."
         )

@@ -15,17 +15,22 @@ Batches = Iterator[pa.RecordBatch]
 _REGISTRY = threading.Lock()
 
 
-def map_partitions(
-    frame: DataFrame, function: Callable[[Batches], Iterator[pa.Table]], schema: pa.Schema
-) -> DataFrame:
-    """`mapInArrow`, with the function and all the package's code that it uses sent along."""
+def self_contained(value: object) -> bytes:
+    """A pickle that holds the package's code instead of importing it."""
     package = sys.modules["evalspark"]
     with _REGISTRY:
         cloudpickle.register_pickle_by_value(package)
         try:
-            code = cloudpickle.dumps(function)
+            return cloudpickle.dumps(value)
         finally:
             cloudpickle.unregister_pickle_by_value(package)
+
+
+def map_partitions(
+    frame: DataFrame, function: Callable[[Batches], Iterator[pa.Table]], schema: pa.Schema
+) -> DataFrame:
+    """`mapInArrow`, with the function and all the package's code that it uses sent along."""
+    code = self_contained(function)
     incoming = arrow_schema(frame)
 
     def run(batches: Batches) -> Batches:

@@ -36,7 +36,7 @@ def test_a_bad_path_is_explained(selection, tmp_path, monkeypatch, path, message
 
 def test_without_the_extra_a_page_is_refused_and_a_notebook_gets_text(awkward, monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
-    with pytest.raises(es.InputError, match=r"needs jinja2.*evalspark\[plot\]"):
+    with pytest.raises(es.InputError, match=r"needs jinja2.*pip install matplotlib jinja2"):
         awkward.to_html()
     shown = awkward._repr_html_()
     assert "Deciles" in shown

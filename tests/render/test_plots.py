@@ -173,7 +173,7 @@ def test_a_mistake_is_explained_and_leaves_no_figure(credit, kind, keywords, mes
 
 def test_without_matplotlib_the_error_names_the_extra(credit, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(es.InputError, match=r"evalspark\[plot\]"):
+    with pytest.raises(es.InputError, match=r"pip install matplotlib jinja2"):
         credit.plot("roc")
     monkeypatch.undo()
 

@@ -54,7 +54,7 @@ def findings(tmp_path_factory):
         text=True,
         timeout=600,
     )
-    assert done.returncode == 0, done.stderr[-5_000:]
+    assert done.returncode == 0, done.stderr.partition("Traceback")[2][:5_000]
     return json.loads((folder / "findings.json").read_text())
 
 
