@@ -136,7 +136,7 @@ class State:
         if self.local is None:
             totals = [getattr(F, way)(name).alias(name) for name, way in ways.items()]
             rows = self.frame.where(F.col("slicing") == 0).groupBy("model").agg(*totals)
-            return [row.asDict() for row in sorted(rows.collect())]
+            return [{name: row[name] for name in ways} for row in sorted(rows.collect())]
         table = self._table.where({"slicing": 0}).collect(self.count())
         found = table.group_by("model").aggregate(list(ways.items())).sort_by("model").to_pylist()
         return [{name: row[f"{name}_{way}"] for name, way in ways.items()} for row in found]
