@@ -172,9 +172,9 @@ def test_suspicious_scores_give_warnings(spark):
 @pytest.mark.parametrize("exact", [False, True])
 def test_an_input_that_changes_between_scans_is_named(spark, on_executors, exact, where):
     chance = F.expr("cast(reflect('java.lang.Math', 'random') as double)")
-    frame = spark.range(5_000).select(
-        (chance < 0.3).alias("y"), (chance * (1 if exact else 1e-9) + 1).alias("s")
-    )
+    # Eight buckets or more: in a single one, two scans would agree by luck once in a hundred runs.
+    score = chance * (1 if exact else 1e-9) + 2 + F.col("id") % 8
+    frame = spark.range(5_000).select((chance < 0.3).alias("y"), score.alias("s"))
     more = on_executors() if where == "executors" else {}
     with pytest.raises(es.InputError, match="not deterministic"):
         es.evaluate_binary(frame, "y", "s", exact=exact, tolerance=0.1 if exact else None, **more)
