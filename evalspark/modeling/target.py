@@ -1,9 +1,8 @@
 """The label in cross-validation: which rows can be trained on, and which classes are where."""
 
-import operator
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pyspark.sql import Column, DataFrame
@@ -101,7 +100,7 @@ def survey(data: DataFrame, rows: Rows, task: str, label: str, positive: Any) ->
     value = F.lit(0) if task == "regression" else column
     outcome = binary.is_positive if binary else value
     witness = binary.witness if binary and binary.witness is not None else F.lit(None).cast("int")
-    usable = F.coalesce(reduce(operator.and_, (rule.holds for rule in rows.rules)), F.lit(False))
+    usable = rows.valid
     found = (
         data.groupBy(F.when(usable, value).alias("value"))
         .agg(

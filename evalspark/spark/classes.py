@@ -12,10 +12,10 @@ from pyspark.sql import types as T
 
 from evalspark.spark.columns import numeric, resolve
 from evalspark.spark.scores import as_array, is_vector, named_columns
+from evalspark.spark.slices import PEEK_ROWS
 from evalspark.spec.errors import InputError, listing
 
 Typed = tuple[Column, T.DataType]
-PEEK_ROWS = 10_000
 
 
 def class_text(value: Any) -> str:

@@ -90,7 +90,8 @@ def _sorted_in_ranges(buckets: State, scan: BinaryScan, settings: BinarySettings
     plan = buckets.map(plan_step, exact.plan_columns(settings)).settled()
     columns, names = exact.condensed_columns(settings), buckets.keys.names
     finished = plan.select(columns.names, present="kept")
-    values = plan.total("owed") * len(scan.listed)
+    owed = plan.total("owed")
+    values = owed * len(scan.listed)
     if not values:
         return finished
 
@@ -105,7 +106,7 @@ def _sorted_in_ranges(buckets: State, scan: BinaryScan, settings: BinarySettings
     lists = joined(lists, ranges.lookup, ["part", *apart], "inner")
     condensed = plan.like(map_partitions(lists, condense, buckets.keys.inner(columns)))
     condensed = condensed.settled(few=plan.local is not None)
-    if condensed.total("rows") != plan.total("owed"):  # a whole range brought no rows back
+    if condensed.total("rows") != owed:  # a whole range brought no rows back
         raise changed_input()
     return finished.union(condensed)
 

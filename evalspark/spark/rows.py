@@ -67,6 +67,11 @@ class Rows:
     def settings(self) -> dict[str, Any]:
         return {"weight": self.weight_name, "invalid": self.invalid}
 
+    @property
+    def valid(self) -> Column:
+        """Whether a row meets every rule so far; never null."""
+        return F.coalesce(reduce(operator.and_, (rule.holds for rule in self.rules)), F.lit(False))
+
     def select(
         self, shared: Mapping[str, Column], per_model: Mapping[str, Sequence[Column]] | None = None
     ) -> DataFrame:
@@ -75,8 +80,7 @@ class Rows:
         Call it after all checks of the schema: it reads the first rows.
         """
         self.slices.look_ahead(self.df, self.max_slices)
-        valid = F.coalesce(reduce(operator.and_, (rule.holds for rule in self.rules)), F.lit(False))
-        values = {"valid": valid, "weight": self._weight, **shared}
+        values = {"valid": self.valid, "weight": self._weight, **shared}
         each = {f"{n}_{i}": c for n, cs in (per_model or {}).items() for i, c in enumerate(cs)}
         named = [column.alias(name) for name, column in {**values, **each}.items()]
         rows = self.df.select(*named, *self.slices.selected)

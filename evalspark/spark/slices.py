@@ -23,7 +23,7 @@ MOST_SLICINGS = 101
 """The overall slice included."""
 _FEW_SLICES, _MANY_SLICES = 100, 300
 _LEAST_PARTITIONS = 48
-_PEEK_ROWS = 10_000
+PEEK_ROWS = 10_000
 _ALWAYS_RESERVED = ("model", "slice", "run_id", *CHECKS.names)
 
 
@@ -92,12 +92,12 @@ class Slices:
         if not self.slicings or limit is None or self._seen:
             return
         hashes = [F.xxhash64(*(self._columns[name] for name in names)) for names in self.slicings]
-        first = df.select(*(h.alias(f"h{i}") for i, h in enumerate(hashes))).take(_PEEK_ROWS)
+        first = df.select(*(h.alias(f"h{i}") for i, h in enumerate(hashes))).take(PEEK_ROWS)
         seen = [Counter(values) for values in zip(*first, strict=True)]
         # Among s equally likely slices, one pair of rows in s shares its slice.
-        pairs = _PEEK_ROWS * (_PEEK_ROWS - 1) / 2
+        pairs = PEEK_ROWS * (PEEK_ROWS - 1) / 2
         shared = [sum(n * (n - 1) // 2 for n in counts.values()) for counts in seen]
-        if len(first) == _PEEK_ROWS and any(count * limit < pairs for count in shared):
+        if len(first) == PEEK_ROWS and any(count * limit < pairs for count in shared):
             about = sum(df.agg(*(F.approx_count_distinct(h) for h in hashes)).collect()[0])
             if about > 1.25 * limit:  # five standard errors of the estimate
                 raise self._too_many(f"about {float(f'{about:.2g}'):,.0f}", limit)

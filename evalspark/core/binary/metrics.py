@@ -7,6 +7,7 @@ from evalspark.core.arrays import pick
 from evalspark.core.binary import optima, ranking
 from evalspark.core.binary.depth import cut_at
 from evalspark.core.binary.profit import Ledger
+from evalspark.core.binary.ranges import SIDES
 from evalspark.core.ladder import Ladder
 from evalspark.core.sheet import TOLERANCE_MISSED, Sheet
 from evalspark.spec.binary import BinarySettings, Model
@@ -15,7 +16,6 @@ from evalspark.spec.profit import Profit
 
 _NO_PROFIT = "no profit was stated"
 _NOBODY = "acting on nobody is best"
-_SIDES = ("positives", "negatives")
 
 
 def measure(
@@ -36,9 +36,9 @@ def measure(
 
 
 def _base_rates(sheet: Sheet, ladder: Ladder) -> None:
-    positives, negatives = map(ladder.total, _SIDES)
+    positives, negatives = map(ladder.total, SIDES)
     total = positives + negatives
-    squares = [ladder.total(f"{side}_squared") for side in _SIDES]
+    squares = [ladder.total(f"{side}_squared") for side in SIDES]
     sheet.put("positives", positives)
     sheet.put("negatives", negatives)
     sheet.put("prevalence", positives / total, "", intervals.wilson(positives, negatives, *squares))
@@ -94,8 +94,8 @@ def _at_threshold(sheet: Sheet, ladder: Ladder, model: Model, books: Ledger | No
     point = ladder.reaching(model.rounded(model.threshold))
 
     def confusion(suffix: str) -> Counts:
-        tp, fp = (pick(ladder.running(side + suffix), point) for side in _SIDES)
-        positives, negatives = (ladder.total(side + suffix) for side in _SIDES)
+        tp, fp = (pick(ladder.running(side + suffix), point) for side in SIDES)
+        positives, negatives = (ladder.total(side + suffix) for side in SIDES)
         return Counts(tp, fp, positives - tp, negatives - fp)
 
     counts, squares = confusion(""), confusion("_squared")
@@ -115,7 +115,7 @@ def _at_threshold(sheet: Sheet, ladder: Ladder, model: Model, books: Ledger | No
 
 
 def _optima(sheet: Sheet, ladder: Ladder) -> list[np.ndarray]:
-    positives, negatives = map(ladder.total, _SIDES)
+    positives, negatives = map(ladder.total, SIDES)
     points = []
     for name, defined, reason in (
         ("best_f1", positives > 0, NO_POSITIVES),
