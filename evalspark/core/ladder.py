@@ -41,6 +41,7 @@ class Ladder:
         self.sign = sign
         self._source = source
         self._padded = not self.real.all()
+        self._in_order = not self._padded and bool((np.diff(index.ravel()) == 1).all())
         self._above = above or {}
         self._totals = dict(totals or {})
         self._matrices: dict[str, np.ndarray] = {}
@@ -53,6 +54,9 @@ class Ladder:
         if name not in self._matrices:
             if name == "weight" and name not in self:
                 values = self["positives"] + self["negatives"]
+            elif self._in_order:
+                values = self._source[name][self.index[0, 0] :][: self.index.size]
+                values = values.reshape(self.index.shape)
             else:
                 values = self._source[name][self.index]
                 if self._padded:

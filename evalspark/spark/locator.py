@@ -15,6 +15,7 @@ PART = ("parent_k", "k", "slot", "single")
 _MOST_MODELS = 10_000_019  # each class of a multiclass model counts as one
 _MIDDLE = 2**26  # a first scan's slots lie well within this of zero
 _STRIDE = 2 * _MIDDLE + 50_069  # the excess is the golden section of the map's 2**17 places
+_NO_SLOT = 2**62
 
 
 class Locator:
@@ -129,5 +130,7 @@ def _with_buckets(
     if finest:
         on["single"] = _single_score("min_score")
         rows = extended(rows, single=_single_score("score"))
+    # For a key that may be null, Spark filters before it joins, and so computes the key twice.
+    rows = extended(rows, slot=f"coalesce(slot, {_NO_SLOT}L)")
     lookup = extended(lookup, **on).drop("key", "cut", "min_score")
     return joined(rows, lookup, [*buckets.keys.names, *own, *on], how)

@@ -15,7 +15,7 @@ import pyarrow as pa
 from evalspark.core.arrays import numbers, quietly, run_starts, stacked, with_columns
 from evalspark.core.binary import curves, optima, ranking
 from evalspark.core.binary.bands import band_of
-from evalspark.core.binary.profit import ledger
+from evalspark.core.binary.profit import ledger, peaks_on_hull
 from evalspark.core.binary.ranges import distinct_scores
 from evalspark.core.buckets import PLACE, binary_columns
 from evalspark.core.keys import keyed
@@ -145,11 +145,10 @@ def _edges(ladder: Ladder, settings: BinarySettings) -> np.ndarray:
     if settings.bands:
         keep[:, 1:-1] |= np.diff(band_of(ladder.best, settings.bands, model), axis=1) != 0
 
-    present = ladder.points
-    named = [optima.first_peak(optima.values_of(ladder, name), present) for name in optima.CRITERIA]
+    named = []  # every criterion of `optima` peaks at a corner of the hull
     if model.threshold is not None:
         named.append(ladder.reaching(model.rounded(model.threshold)))
-    if settings.profit:
+    if settings.profit and not peaks_on_hull(settings.profit):
         named += optima.profit_points(ladder, ledger(ladder, settings.profit, settings.amounts))
     depths = np.array([*PERCENT_STEPS, *settings.group_ends]) * ladder.total("weight")
     crossings = [("weight", depths), ("weight", ladder.total("positives"))]

@@ -15,7 +15,8 @@ CRITERIA = {
     "best_accuracy": FORMULAS["accuracy"].of,
     "ks": lambda c: c.tp / (c.tp + c.fn) - c.fp / (c.fp + c.tn),
 }
-"""Each rises with tp and falls with fp, which their bounds rest on."""
+"""Each rises with tp and falls with fp, which their bounds rest on. Each is a ratio of linear
+functions of the two, and so peaks at a corner of the ROC hull."""
 
 
 class Optimum(NamedTuple):

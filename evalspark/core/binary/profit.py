@@ -59,13 +59,23 @@ def gain_terms(profit: Profit, side: str) -> list[tuple[int, Amount]]:
     return [(sign if outcome in ACTED else -sign, amount) for outcome, sign, amount in own]
 
 
+def peaks_on_hull(profit: Profit) -> bool:
+    """Whether the most profitable point is sure to be a corner of the ROC hull."""
+    hit, miss = _gains(profit)
+    return hit > 0 > miss and profit.capacity is None and profit.budget is None
+
+
+def _gains(profit: Profit) -> list[float]:
+    """What acting on a positive and on a negative changes; NaN if it differs from row to row."""
+    return [
+        sum(np.nan if isinstance(a, str) else sign * a for sign, a in gain_terms(profit, side))
+        for side in ("positives", "negatives")
+    ]
+
+
 def upside(ladder: Ladder, profit: Profit) -> np.ndarray:
     """The most that acting on any part of each bucket can add; NaN if that is unknown."""
-    gains = {side: gain_terms(profit, side) for side in ("positives", "negatives")}
-    if any(isinstance(amount, str) for side in gains.values() for _, amount in side):
+    hit, miss = _gains(profit)
+    if np.isnan(hit + miss):
         return ladder["upside"] if "upside" in ladder else np.full(ladder.index.shape, np.nan)
-    positives, negatives = (
-        ladder[side] * max(sum(sign * float(amount) for sign, amount in parts), 0.0)
-        for side, parts in gains.items()
-    )
-    return positives + negatives
+    return ladder["positives"] * max(hit, 0.0) + ladder["negatives"] * max(miss, 0.0)

@@ -21,21 +21,24 @@ def distinct_scores(
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The buckets' measures, range after range and best score first, and each range's count."""
 
-    def values(value: str) -> np.ndarray:
-        lists = [ranges[list_name(side, value)].combine_chunks() for side in SIDES]
-        return np.concatenate([part.flatten().to_numpy() for part in lists])
+    def sides(value: str) -> list[np.ndarray]:
+        lists = (ranges[list_name(side, value)].combine_chunks() for side in SIDES)
+        return [part.flatten().to_numpy() for part in lists]
 
-    lengths = [
-        ranges[list_name(side, "score")].combine_chunks().value_lengths().fill_null(0).to_numpy()
-        for side in SIDES
-    ]
-    small = np.min_scalar_type(ranges.num_rows)
-    owner = np.concatenate([np.repeat(np.arange(len(n), dtype=small), n) for n in lengths])
-    score = values("score")
-    order = np.argsort(score * -signs[owner])
-    if ranges.num_rows > 1:
-        order = order[np.argsort(owner[order], kind="stable")]
-    owner, score, positive = owner[order], score[order], order < lengths[0].sum()
+    def values(value: str) -> np.ndarray:
+        return np.concatenate(sides(value))[order]
+
+    weighted = list_name("positives", "weight") in ranges.column_names
+    scores = sides("score")
+    if ranges.num_rows == 1 and not weighted and not settings.amounts:
+        # Nothing rides along with the scores, and merging sorted runs is far quicker than argsort.
+        score = np.concatenate([np.sort(side)[:: -signs[0]] for side in scores])
+        order = np.argsort(score * -signs[0], kind="stable")
+        owner = np.zeros(len(score), np.uint8)
+    else:
+        score = np.concatenate(scores)
+        owner, order = _ranked(ranges, score, signs)
+    score, positive = score[order], order < len(scores[0])
     starts = np.flatnonzero(run_starts(owner, score))
 
     def summed(row_values: np.ndarray) -> np.ndarray:
@@ -43,20 +46,33 @@ def distinct_scores(
 
     found = {"rows": np.diff(starts, append=len(score))}
     found["positive_rows"] = summed(positive.astype(np.int64))
-    weighted = list_name("positives", "weight") in ranges.column_names
-    weight = values("weight")[order] if weighted else 1.0
-    amounts = [values(f"amount_{i}")[order] for i in range(len(settings.amounts))]
+    weight = values("weight") if weighted else 1.0
+    amounts = [values(f"amount_{i}") for i in range(len(settings.amounts))]
     for side, own in zip(SIDES, (positive * weight, ~positive * weight), strict=True):
         found[side] = summed(own)
         found[f"{side}_squared"] = summed(own * own) if weighted else found[side]
         found.update({amount_sum(i, side): summed(own * a) for i, a in enumerate(amounts)})
 
-    distinct, hits, misses = score[starts], found["positives"], found["negatives"]
+    distinct = score if len(starts) == len(score) else score[starts]
     found["min_score"] = found["max_score"] = distinct
-    found["weight"] = hits + misses
+    found["weight"] = found["positives"] + found["negatives"]
     found["score_sum"] = np.where(np.isinf(distinct), 0.0, distinct) * found["weight"]
-    p = np.clip(distinct, 0, 1)
-    found["brier_sum"] = hits * (1 - p) ** 2 + misses * p * p
-    loss_if_hit, loss_if_miss = (-np.log(np.clip(q, EPSILON, 1 - EPSILON)) for q in (p, 1 - p))
-    found["log_loss_sum"] = hits * loss_if_hit + misses * loss_if_miss
-    return found, np.bincount(owner[starts], minlength=ranges.num_rows)
+    p = np.clip(score, 0, 1)
+    found["brier_sum"] = summed((p - positive) ** 2 * weight)
+    truth = np.clip(np.where(positive, p, 1 - p), EPSILON, 1 - EPSILON)
+    found["log_loss_sum"] = summed(np.log(truth) * -weight)
+    ends = owner[starts].searchsorted(np.arange(ranges.num_rows, dtype=owner.dtype), "right")
+    return found, np.diff(ends, prepend=0)
+
+
+def _ranked(
+    ranges: pa.Table, score: np.ndarray, signs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the listed scores by range and then from the best, after each one's range."""
+    numbers = np.arange(ranges.num_rows, dtype=np.min_scalar_type(ranges.num_rows))
+    lists = (ranges[list_name(side, "score")].combine_chunks() for side in SIDES)
+    owner = np.concatenate([numbers.repeat(part.value_lengths().fill_null(0)) for part in lists])
+    order = np.argsort(score * -signs[owner])
+    if ranges.num_rows > 1:
+        order = order[np.argsort(owner[order], kind="stable")]
+    return owner[order], order
