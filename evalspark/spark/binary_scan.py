@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from evalspark.core.binary.profit import gain_terms
 from evalspark.core.binary.ranges import EPSILON, SIDES, list_name
 from evalspark.core.buckets import FINEST_K, amount_sum, binary_columns
-from evalspark.spark.grid import COARSEST_KEY, resolution
+from evalspark.spark.grid import coarsened, resolution
 from evalspark.spark.locator import PART, Locator, at_resolution
 from evalspark.spark.slices import Slices
 from evalspark.spark.sql import INFINITY, double, extended, named, weighted_sums
@@ -31,12 +31,8 @@ class BinaryScan:
         self._keys = slices.key_names
         self.listed = ["score", *["weight"] * weighted]
         self.listed += [f"amount_{index}" for index in range(len(settings.amounts))]
-        self._input, self._slices = rows, slices
-        self._rows = slices.fan_out(self._keyed(rows))
-
-    def _keyed(self, rows: DataFrame) -> DataFrame:
-        rows = extended(self.locator.keyed(rows), truth="if(positive, score, 1 - score)")
-        return extended(rows, loss=log_loss("truth"))
+        self._keyed, self._slices = self.locator.keyed(rows), slices
+        self._rows = slices.fan_out(_with_loss(self._keyed))
 
     def count(self, extra: Mapping[str, str]) -> DataFrame:
         """The first scan's buckets, with further aggregates for the caller to check."""
@@ -45,14 +41,28 @@ class BinaryScan:
             return self._buckets(self.locator.counted(self._rows, self._keys, sums), list(extra))
         # Every task would meet nearly every bucket, a few rows at a time, and shuffle almost as
         # many wide sums as there are narrow rows. So the rows are shuffled first, and the overall
-        # slice is counted from the same shuffle. `region` spreads a huge slice over several tasks.
-        rows = self._keyed(
-            self._slices.gathered(extended(self._input, region=COARSEST_KEY), "region")
-        )
+        # slice is counted from the same shuffle.
+        rows = _with_loss(self._shuffled())
         overall, sliced = (extended(rows, slicing=number) for number in ("0", "1"))
         summed = self.locator.counted(sliced, self._keys, sums, ["region"]).drop("region")
         summed = summed.unionByName(self.locator.counted(overall, self._keys[:2], sums), True)
         return self._buckets(summed, list(extra))
+
+    def _shuffled(self) -> DataFrame:
+        """The keyed rows by slice and `region`, which spreads a huge slice over several tasks.
+
+        Each column costs the same to shuffle, so key, class and validity travel as one.
+        """
+        k = self.locator.finest_first_k
+        region = f"shiftright(tag, {k + 1})"
+        rows = extended(self._keyed, tag=f"{coarsened('finest', str(k))} * 2 + if(positive, 1, 0)")
+        return extended(
+            self._slices.gathered(rows, region),
+            region=region,
+            finest=f"shiftleft(shiftright(tag, 1), {FINEST_K - k})",
+            positive="(tag & 1) = 1",
+            cut=self.locator.cut("score"),
+        )
 
     def split(self, splits: State) -> DataFrame:
         """The parts of the buckets that `splits` lists, each with its `parent_k`."""
@@ -124,6 +134,11 @@ class BinaryScan:
                 values[side] = values[f"{side}_squared"] = f"double({count})"
         columns = binary_columns(len(self._settings.amounts)).names
         return summed.selectExpr(*self._keys, *self.locator.shaped(columns, values), *extra)
+
+
+def _with_loss(rows: DataFrame) -> DataFrame:
+    rows = extended(rows, truth="if(positive, score, 1 - score)")
+    return extended(rows, loss=log_loss("truth"))
 
 
 def log_loss(truth: str) -> str:

@@ -31,15 +31,16 @@ class Locator:
         """`cuts` has each model's, or one list for all."""
         self._cuts = cuts
         self.first_k = f"if(slicing = 0, {overall_k}, {slice_k})"
+        self.finest_first_k = max(overall_k, slice_k)
         self.splits: list[State] = []
 
-    def _cut(self, score: str) -> str:
+    def cut(self, score: str) -> str:
         return choose("model", [cuts_below(score, own) for own in self._cuts])
 
     def keyed(self, rows: DataFrame) -> DataFrame:
         """Add the `finest` key and the `cut` to rows with `model`, `score` and `valid`."""
         rows = extended(rows, score="coalesce(score, 0D)")
-        return extended(rows, finest=f"if(valid, {grid.FINEST_KEY}, NULL)", cut=self._cut("score"))
+        return extended(rows, finest=f"if(valid, {grid.FINEST_KEY}, NULL)", cut=self.cut("score"))
 
     def counted(
         self,
@@ -74,7 +75,7 @@ class Locator:
 
         `values` has the expression for any column that is not simply a sum of that name.
         """
-        cut = self._cut("min_score")
+        cut = self.cut("min_score")
         values = {
             "key": f"slot - {cut}",
             "cut": cut,

@@ -117,7 +117,7 @@ class Slices:
         """The rows shuffled by slice and `spread`, into parts whose buckets fit a CPU's cache."""
         stated = setting(rows, "spark.sql.shuffle.partitions", "200")
         partitions = max(int(stated) if stated.isdigit() else 200, _LEAST_PARTITIONS)
-        return rows.repartition(partitions, *self.key_names[2:], spread)
+        return rows.repartition(partitions, *self.key_names[2:], F.expr(spread))
 
     def refuse_above(self, count: int, limit: int) -> None:
         if count > limit:
