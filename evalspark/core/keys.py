@@ -67,12 +67,14 @@ def keyed(keys: pa.Table, owner: Any, columns: pa.Schema, values: Mapping[str, A
 
 def group_numbers(keys: pa.Table) -> np.ndarray:
     """Number the distinct rows from 0. Null equals null, and NaN equals NaN."""
-    numbers = np.zeros(keys.num_rows, np.int64)
+    numbers, count = np.zeros(keys.num_rows, np.int64), 1
     for column in keys.columns:
         encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-        if len(encoded.dictionary) > 1:
-            paired = numbers * len(encoded.dictionary) + encoded.indices.to_numpy()
-            numbers = pa.array(paired).dictionary_encode().indices.to_numpy().astype(np.int64)
+        size = len(encoded.dictionary)
+        if size > 1:
+            if count > 1:
+                encoded = pa.array(numbers * size + encoded.indices.to_numpy()).dictionary_encode()
+            numbers, count = encoded.indices.to_numpy().astype(np.int64), len(encoded.dictionary)
     return numbers
 
 
