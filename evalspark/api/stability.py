@@ -15,11 +15,11 @@ from evalspark.report.lookup import pick_model
 from evalspark.report.report import Report, require_report
 from evalspark.spark import grid
 from evalspark.spark.columns import col
+from evalspark.spark.cuts import with_cut
 from evalspark.spark.labels import names_first_class
 from evalspark.spark.rows import Rows
 from evalspark.spark.scores import binary_scores, length_checks, require_lengths, score_rules
 from evalspark.spark.slices import MAX_SLICES, position
-from evalspark.spark.sql import choose, cuts_below, extended
 from evalspark.spark.state import State
 from evalspark.spark.transfer import spark_schema
 from evalspark.spec.arguments import spelled
@@ -89,8 +89,7 @@ def stability(
         _rounded(own, Model(float32=s.float32))
         for own, s in zip(edges, scores.values(), strict=True)
     ]
-    band = choose("model", [cuts_below("score", own) for own in cuts])
-    banded = rows.slices.fan_out(extended(rows.select({}, per_model), band=band))
+    banded = rows.slices.fan_out(with_cut(rows.select({}, per_model), "band", "score", cuts))
     counted = banded.groupBy(*rows.slices.key_names, "band").agg(
         F.count_if(F.col("valid")).alias("rows"),
         F.count_if(~F.col("valid")).alias("invalid_rows"),

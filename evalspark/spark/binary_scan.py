@@ -56,13 +56,13 @@ class BinaryScan:
         k = self.locator.finest_first_k
         region = f"shiftright(tag, {k + 1})"
         rows = extended(self._keyed, tag=f"{coarsened('finest', str(k))} * 2 + if(positive, 1, 0)")
-        return extended(
+        rows = extended(
             self._slices.gathered(rows, region),
             region=region,
             finest=f"shiftleft(shiftright(tag, 1), {FINEST_K - k})",
             positive="(tag & 1) = 1",
-            cut=self.locator.cut("score"),
         )
+        return self.locator.with_cut(rows)
 
     def split(self, splits: State) -> DataFrame:
         """The parts of the buckets that `splits` lists, each with its `parent_k`."""
@@ -133,7 +133,7 @@ class BinaryScan:
             for side, count in zip(SIDES, ("positive_rows", "`rows` - positive_rows"), strict=True):
                 values[side] = values[f"{side}_squared"] = f"double({count})"
         columns = binary_columns(len(self._settings.amounts)).names
-        return summed.selectExpr(*self._keys, *self.locator.shaped(columns, values), *extra)
+        return self.locator.shaped(summed, columns, values, (self._keys, extra))
 
 
 def _with_loss(rows: DataFrame) -> DataFrame:

@@ -7,8 +7,9 @@ from pyspark.sql import functions as F
 
 from evalspark.core.buckets import FINEST_K
 from evalspark.spark import grid
+from evalspark.spark.cuts import with_cut
 from evalspark.spark.slices import MOST_SLICINGS, joined
-from evalspark.spark.sql import choose, cuts_below, extended, named
+from evalspark.spark.sql import extended, named
 from evalspark.spark.state import State
 
 PART = ("parent_k", "k", "slot", "single")
@@ -34,13 +35,13 @@ class Locator:
         self.finest_first_k = max(overall_k, slice_k)
         self.splits: list[State] = []
 
-    def cut(self, score: str) -> str:
-        return choose("model", [cuts_below(score, own) for own in self._cuts])
+    def with_cut(self, rows: DataFrame, score: str = "score") -> DataFrame:
+        return with_cut(rows, "cut", score, self._cuts)
 
     def keyed(self, rows: DataFrame) -> DataFrame:
         """Add the `finest` key and the `cut` to rows with `model`, `score` and `valid`."""
         rows = extended(rows, score="coalesce(score, 0D)")
-        return extended(rows, finest=f"if(valid, {grid.FINEST_KEY}, NULL)", cut=self.cut("score"))
+        return self.with_cut(extended(rows, finest=f"if(valid, {grid.FINEST_KEY}, NULL)"))
 
     def counted(
         self,
@@ -70,22 +71,23 @@ class Locator:
         )
         return summed.selectExpr("*", f"{self.first_k} AS k")
 
-    def shaped(self, columns: Sequence[str], values: Mapping[str, str]) -> list[str]:
+    def shaped(
+        self,
+        summed: DataFrame,
+        columns: Sequence[str],
+        values: Mapping[str, str],
+        around: tuple[Sequence[str], Sequence[str]],
+    ) -> DataFrame:
         """Select these bucket columns from sums by `slot`, where a null slot has the invalid rows.
 
         `values` has the expression for any column that is not simply a sum of that name.
+        `around` names the columns to keep before and after them.
         """
-        cut = self.cut("min_score")
-        values = {
-            "key": f"slot - {cut}",
-            "cut": cut,
-            "rows": "`rows`",
-            "invalid_rows": "0",
-            **values,
-        }
+        values = {"key": "slot - cut", "rows": "`rows`", "invalid_rows": "0", **values}
         invalid = {"rows": "0", "positive_rows": "0", "invalid_rows": "`rows`"}
         pairs = {name: (invalid.get(name, "NULL"), values.get(name, name)) for name in columns}
-        return [f"if(slot IS NULL, {a}, {b}) AS `{name}`" for name, (a, b) in pairs.items()]
+        shaped = (f"if(slot IS NULL, {a}, {b}) AS `{name}`" for name, (a, b) in pairs.items())
+        return self.with_cut(summed, "min_score").selectExpr(*around[0], *shaped, *around[1])
 
     def located(self, rows: DataFrame) -> DataFrame:
         """Add `k` and `slot`, after all splits so far, to keyed rows with their `slicing`."""

@@ -81,5 +81,4 @@ class RegressionScan:
             for axis, own in ((RESIDUAL, errors), (PREDICTION, moments))
             for name, value in own.items()
         }
-        shaped = self._locator.shaped(COLUMNS.names[1:], values)
-        return summed.selectExpr(*self._keys, *shaped, *extra)
+        return self._locator.shaped(summed, COLUMNS.names[1:], values, (self._keys, extra))

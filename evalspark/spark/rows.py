@@ -18,6 +18,8 @@ from evalspark.spark.workspace import Workspace
 from evalspark.spec import arguments
 from evalspark.spec.errors import InputError
 
+_FEW_MODELS = 10  # more go in an array: Spark generates no code for rows of over 100 columns
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -81,14 +83,17 @@ class Rows:
         """
         self.slices.look_ahead(self.df, self.max_slices)
         values = {"valid": self.valid, "weight": self._weight, **shared}
-        each = {f"{n}_{i}": c for n, cs in (per_model or {}).items() for i, c in enumerate(cs)}
+        per_model = per_model or {}
+        count = max(map(len, per_model.values()), default=0)
+        if count > _FEW_MODELS:
+            each = {f"{name}_all": F.array(*columns) for name, columns in per_model.items()}
+            chosen = {name: f"{name}_all[model]" for name in per_model}
+        else:
+            each = {f"{n}_{i}": c for n, cs in per_model.items() for i, c in enumerate(cs)}
+            chosen = {n: choose("model", [f"{n}_{i}" for i in range(count)]) for n in per_model}
         named = [column.alias(name) for name, column in {**values, **each}.items()]
         rows = self.df.select(*named, *self.slices.selected)
-        if not per_model:
-            return rows
-        count = len(each) // len(per_model)
-        chosen = {n: choose("model", [f"{n}_{i}" for i in range(count)]) for n in per_model}
-        return extended(copies(rows, "model", count), **chosen).drop(*each)
+        return extended(copies(rows, "model", count), **chosen).drop(*each) if count else rows
 
     def scanned(self, task: str, models: Iterable[str], aggregates: DataFrame) -> State:
         """Run the first scan, within the limit on slices."""

@@ -41,16 +41,6 @@ def choose(index: str, options: Sequence[str], start: int = 0) -> str:
     return f"if({index} < {start + half}, {low}, {high})"
 
 
-def cuts_below(score: str, cuts: Sequence[float], start: int = 0) -> str:
-    """How many of the sorted cuts are at or below the score."""
-    if not cuts:
-        return str(start)
-    half = len(cuts) // 2
-    low = cuts_below(score, cuts[:half], start)
-    high = cuts_below(score, cuts[half + 1 :], start + half + 1)
-    return f"if({score} < {double(cuts[half])}, {low}, {high})"
-
-
 def weighted_sums(per_row: Mapping[str, str], weighted: bool) -> dict[str, str]:
     factor = " * weight" if weighted else ""
     # Spark generates a much shorter update for an input that it knows is never null.

@@ -206,13 +206,33 @@ def test_without_caching_a_large_report_asks_for_scratch(frame, on_executors, mo
 
 def test_hundreds_of_slices_are_shuffled_first_and_count_the_same(spark):
     rows = sample(8_000, groups=400)
-    frame = rows.frame(spark)
-    arguments = {"by": "group", "exact": False, "tolerance": 0.5, "points": 5}
+    odd = np.r_[np.nan, -np.inf, -3.0, 0.0, 1.0, 7.0, np.inf, rows.score[7:]]
+    frame = rows.but(score=odd).frame(spark)
+    arguments = {"by": "group", "exact": False, "tolerance": 0.5, "points": 5, "invalid": "drop"}
     shuffled = es.evaluate_binary(frame, "label", "score", **arguments)
     direct = es.evaluate_binary(frame, "label", "score", **arguments, max_slices=None)
-    for group in (None, 0, 399):
+    for group in (None, *map(int, rows.group[:3])):
         assert_same_tables(shuffled, direct, by_group=group)
-    assert shuffled.summary().rows.tolist() == [8_000, *np.bincount(rows.group)]
+    assert shuffled.summary().rows.tolist() == [7_999, *np.bincount(rows.group[1:])]
+    cells = ["by_group", "k", "key", "cut", "rows", "positive_rows", "invalid_rows"]
+    assert_df_equality(
+        *(each.buckets.select(cells) for each in (shuffled, direct)), ignore_row_order=True
+    )
+
+
+def test_a_dozen_models_with_their_own_thresholds_and_many_bands_equal_direct_filters(spark):
+    edges = np.arange(1, 32) / 32
+    base = np.r_[edges, np.inf, -np.inf, ROWS.score[33:]]
+    scores = {f"m{n}": np.roll(base, n) for n in range(12)}
+    stated = {name: 0.1 + n / 17 for n, name in enumerate(scores)}
+    frame = ROWS.frame(spark, **scores)
+    arguments = {"threshold": stated, "bands": edges.tolist(), "exact": False, "tolerance": 0.5}
+    report = es.evaluate_binary(frame, "label", list(scores), **arguments)
+    for name, score in scores.items():
+        assert report.metric("tp", name) == ROWS.label[score >= stated[name]].sum()
+        band = edges.searchsorted(score, "right")
+        found = [(row["count"], row["positives"]) for row in rows_of(report, "bands", model=name)]
+        assert found == list(zip(np.bincount(band), np.bincount(band, ROWS.label), strict=True))
 
 
 def test_sorting_in_ranges_equals_scikit_learn(frame, monkeypatch):

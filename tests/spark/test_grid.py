@@ -3,8 +3,11 @@ import sys
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from evalspark.spark import grid, transfer
+from evalspark.spark.cuts import with_cut
+from evalspark.spark.sql import copies
 
 
 def keys(spark, scores, k):
@@ -28,3 +31,14 @@ def test_the_key_is_the_one_that_stored_reports_use(spark):
     g = [-4096, -math.log(3) - 2048, -1024, math.log(0.25), 0, 64, math.log(650) + 128, 1024]
     for k in (0, 10):
         assert keys(spark, scores, k) == [math.floor(value * 2**k) for value in g]
+
+
+@pytest.mark.parametrize("count", [0, 1, 5, 16, 31, 32, 200])
+def test_a_cut_counts_the_models_edges_at_or_below_the_score(spark, count):
+    edges = [np.linspace(-1, 1, count), np.linspace(0, 2, count // 2)]
+    scores = np.concatenate([[-math.inf, math.inf], *edges, np.linspace(-2, 3, 99)])
+    frame = copies(transfer.distribute(spark, pa.table({"score": scores})), "model", 2)
+    found = transfer.collect(with_cut(frame, "cut", "score", edges)).to_pylist()
+    expected = [edges[row["model"]].searchsorted(row["score"], "right") for row in found]
+    assert [row["cut"] for row in found] == expected
+    assert len(found) == 2 * len(scores)

@@ -5,7 +5,8 @@ import re
 import pytest
 
 import evalspark as es
-from evalspark.spark import passes, transfer
+from evalspark.spark import passes, slices, transfer
+from evalspark.spark.workspace import Workspace
 from tests.support.samples import sample
 
 pytestmark = pytest.mark.classic
@@ -64,3 +65,48 @@ def test_no_rows_pass_through_one_partition_or_through_python(stored, plans, mon
         assert "partial_" in before_any_shuffle
         assert not re.search("Python|Arrow", before_any_shuffle)
         assert not re.search("SinglePartition|Window|rangepartitioning", plan)
+
+
+@pytest.fixture
+def finished(monkeypatch):
+    """Each collected query that read the input, as Spark ran it in the end."""
+    found, collect = [], transfer.collect
+
+    def recording(frame):
+        table, plan = collect(frame), frame._jdf.queryExecution().executedPlan()
+        if "FileScan" in plan.toString():
+            found.append(plan)
+        return table
+
+    monkeypatch.setattr(transfer, "collect", recording)
+    return found
+
+
+def final_steps(plan):
+    return plan.toString().split("== Initial Plan ==")[0]
+
+
+def test_many_slices_share_one_scan_and_one_shuffle_of_the_rows(stored, finished, monkeypatch):
+    monkeypatch.setattr(slices, "_MANY_SLICES", 2)
+    monkeypatch.setattr(Workspace, "hold", lambda *arguments: None)
+    es.evaluate_binary(stored, "label", "score", by="group", exact=False, tolerance=0.5)
+    (steps,) = map(final_steps, finished)
+    assert columns_read(steps) == {"label", "score", "group"}
+    assert steps.count("ReusedExchange") == 1
+    assert steps.count("+- Exchange") == 2  # the rows, and the overall slice's buckets
+
+
+def test_a_further_scan_computes_each_key_once(stored, finished, monkeypatch):
+    monkeypatch.setattr(passes, "DISTINCT_ROWS", 0)
+    es.evaluate_binary(stored, "label", "score", exact=True, tolerance=0.5)
+    assert not re.search(r"Filter .*ln\(", final_steps(finished[-1]))
+    assert re.search(r"Project .*ln\(", final_steps(finished[-1]))
+
+
+def test_the_most_bands_leave_every_method_short_enough_to_compile(spark, stored, finished):
+    bands, stated = [n / 201 for n in range(1, 201)], {"score": 0.3, "other": 0.4}
+    arguments = {"threshold": stated, "bands": bands, "exact": False, "tolerance": 0.5}
+    es.evaluate_binary(stored, "label", list(stated), weight="weight", **arguments)
+    code = spark._jvm.org.apache.spark.sql.execution.debug.package.codegenString(finished[0])
+    sizes = [int(size) for size in re.findall(r"maxMethodCodeSize:(-?\d+)", code)]
+    assert 0 < min(sizes) <= max(sizes) < 8_000

@@ -92,7 +92,8 @@ def listed_ranges(rows, plan):
                 ("weight", part.weight),
                 ("amount_0", part.amount),
             ):
-                lists.setdefault(f"{side}_{name}_list", []).append(values)
+                if name != "weight" or (rows.weight != 1).any():
+                    lists.setdefault(f"{side}_{name}_list", []).append(values)
     return with_columns(
         ranges, **{n: pa.array(v, pa.list_(pa.float64())) for n, v in lists.items()}
     )

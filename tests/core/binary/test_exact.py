@@ -48,6 +48,28 @@ def test_condensed_ranges_give_what_every_distinct_score_gives(shape, direction)
         assert corners[0] == corners[1]
 
 
+@pytest.mark.parametrize("direction", ["higher", "lower"])
+@pytest.mark.parametrize("shape", ["probabilities", "half tied", "margins"])
+@pytest.mark.parametrize(
+    "profit",
+    [
+        Profit.campaign(3, 1, fixed=5),
+        Profit.campaign(3, 1, budget=700),
+        Profit(tp=-2, fp=1),  # it peaks below the hull
+    ],
+    ids=["on the hull", "limited", "reversed"],
+)
+def test_unweighted_ranges_one_at_a_time_keep_every_optimum(monkeypatch, profit, shape, direction):
+    monkeypatch.setattr(exact, "_CHUNK_ROWS", 1)
+    rows = sample(6_000, shape)
+    rows = rows if direction == "higher" else rows.but(label=1 - rows.label)
+    settings = BinarySettings((Model(direction),), profit=profit, points=10, tolerance=1)
+    condensed = sorted_exactly(rows, count(rows, settings, 2), settings, most_rows=1_000)
+    whole = Result(count(rows, settings, 50), settings)
+    for table in ("metrics", "lift"):
+        assert_close(Result(condensed, settings).rows(table), whole.rows(table))
+
+
 def test_few_buckets_come_back_and_they_equal_scikit_learn():
     rows = sample(60_000)
     settings = settings_for(rows)
