@@ -14,6 +14,7 @@ import evalspark as es
 from benchmarks import selection as selection_contenders
 from benchmarks import tables
 from benchmarks.harness import DATA, Timing, at_most, faster, once, race
+from evalspark.spark import transfer
 
 LARGE = 20_000_000
 
@@ -25,6 +26,11 @@ def report(frame: DataFrame, score: Any = "score", **more: Any) -> es.Report:
 
 def scan(frame: DataFrame, column: str = "score") -> Any:
     return frame.agg(F.sum("label"), F.sum(column)).collect()
+
+
+def bucket_count(frame: DataFrame) -> Any:
+    """The least that any aggregation on the grid can do."""
+    return transfer.collect(frame.groupBy(F.expr("floor(ln(score / (1 - score)) * 1024)")).count())
 
 
 def scikit_learn(path: str) -> float:
@@ -68,9 +74,8 @@ def basic(spark: SparkSession) -> None:
 def default(spark: SparkSession) -> None:
     """The whole report on 20M rows."""
     frame = tables.binary(spark, LARGE)
-    ours, floor = race(
-        {"the report": partial(report, frame), "a bare scan": partial(scan, frame)}, 7, 5
-    )
+    contenders = {"the report": report, "a bare scan": scan, "a bare count by bucket": bucket_count}
+    ours, floor, _ = race({name: partial(work, frame) for name, work in contenders.items()}, 7, 5)
     at_most(ours, floor, 3)
     peer = _mllib_auc(frame)
     faster(ours, peer, 80)
@@ -86,7 +91,8 @@ def exact(spark: SparkSession) -> None:
             "the exact report": partial(report, tables.binary(spark, LARGE), exact=True),
             "scikit-learn's AUC": partial(scikit_learn, tables.path("binary", LARGE)),
         },
-        repeats=2,
+        repeats=5,
+        warm_up=2,
     )
     faster(ours, truth, 1)
     _errors(truth, ours)
@@ -107,7 +113,7 @@ def slices(spark: SparkSession) -> None:
 
     ours, peer = race(
         {"the sliced report": partial(report, frame, by="segment"), "applyInPandas": grouped},
-        repeats=2,
+        warm_up=2,
     )
     faster(ours, peer, 1.5)
     found = ours.result.summary()[1:]
@@ -125,7 +131,7 @@ def models(spark: SparkSession) -> None:
             "two models": partial(report, frame, pair),
             "two models compared": partial(report, frame, pair, baseline=pair[1]),
         },
-        repeats=2,
+        warm_up=2,
     )
     at_most(five, one, 4)
     at_most(compared, two, 3)
