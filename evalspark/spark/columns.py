@@ -29,6 +29,11 @@ def setting(df: DataFrame, name: str, default: str) -> str:
         return default
 
 
+def shuffle_partitions(df: DataFrame) -> int:
+    stated = setting(df, "spark.sql.shuffle.partitions", "200")
+    return int(stated) if stated.isdigit() else 200  # Databricks also takes "auto"
+
+
 def matches(df: DataFrame, name: str, candidates: list[str]) -> list[str]:
     """The candidates that equal the name under the session's case rule."""
     alike = [candidate for candidate in candidates if candidate.lower() == name.lower()]

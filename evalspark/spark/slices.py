@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 
 from evalspark.core.keys import Keys
 from evalspark.spark import transfer
-from evalspark.spark.columns import index_in, resolve, setting
+from evalspark.spark.columns import index_in, resolve, shuffle_partitions
 from evalspark.spark.sql import copies, extended
 from evalspark.spec.errors import InputError, listing
 from evalspark.spec.info import OVERALL, ReportInfo, slicing_name
@@ -115,8 +115,7 @@ class Slices:
 
     def gathered(self, rows: DataFrame, spread: str) -> DataFrame:
         """The rows shuffled by slice and `spread`, into parts whose buckets fit a CPU's cache."""
-        stated = setting(rows, "spark.sql.shuffle.partitions", "200")
-        partitions = max(int(stated) if stated.isdigit() else 200, _LEAST_PARTITIONS)
+        partitions = max(shuffle_partitions(rows), _LEAST_PARTITIONS)
         return rows.repartition(partitions, *self.key_names[2:], F.expr(spread))
 
     def refuse_above(self, count: int, limit: int) -> None:

@@ -3,6 +3,7 @@
 Either way the same functions, from Arrow to Arrow, do the work, and each is given whole slices.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from pyspark.sql import functions as F
 from evalspark.core.arrays import conformed, stacked, with_columns
 from evalspark.core.keys import Keys, group_numbers, whole_slices
 from evalspark.spark import transfer
+from evalspark.spark.columns import shuffle_partitions
 from evalspark.spark.shipping import Batches, map_partitions
 from evalspark.spark.table import Table
 from evalspark.spark.workspace import Workspace
@@ -22,6 +24,9 @@ DRIVER_CELLS = 30_000_000
 DRIVER_SLICES = 5_000
 _BATCH_ROWS = 100_000
 _BATCH_SLICES = 2_000
+_PARTITION_SLICES, _PARTITION_ROWS = 4_000, 400_000  # either makes about 30 MB of packed tables
+_READ_TOGETHER = 8
+_PACKED_ROWS = 5_000  # every operator that a packed value passes keeps a buffer of twice its size
 _PACKED = pa.schema([("name", pa.string()), ("overall", pa.bool_()), ("data", pa.binary())])
 
 Step = Callable[[pa.Table, list[str]], pa.Table]
@@ -171,14 +176,22 @@ class State:
                 for name, table in reducer(slices, names).items():
                     is_overall = table["slicing"].to_numpy() == 0
                     for overall in set(is_overall.tolist()):
-                        data = pack(keys.publish(table.filter(is_overall == overall)))
-                        yield pa.table([[name], [overall], [data]], schema=_PACKED)
+                        own = keys.publish(table.filter(is_overall == overall))
+                        for start in range(0, own.num_rows, _PACKED_ROWS):
+                            data = pack(own.slice(start, _PACKED_ROWS))
+                            yield pa.table([[name], [overall], [data]], schema=_PACKED)
 
         # One pass makes every table, so each comes out as compressed Arrow in a binary column.
         pack = transfer.pack
-        packed = self.workspace.require(map_partitions(self._by_slice(), run, _PACKED), keep=True)
+        partitions = self._table_partitions()
+        packed = map_partitions(self._by_slice(partitions), run, _PACKED)
+        packed = self.workspace.require(packed, keep=True)
         packed.count()
         overall = packed.where("overall").collect()
+        if partitions:
+            # A Python task's last cached batch stays on the heap for seconds after it has ended,
+            # so a stream of quick tasks would fill it.
+            packed = packed.coalesce(max(partitions // _READ_TOGETHER, _READ_TOGETHER))
         result = {}
         for name, own in columns.items():
             schema = keys.public(own)
@@ -187,5 +200,21 @@ class State:
             result[name] = Table(spark, rows, stacked(parts, schema))
         return result
 
-    def _by_slice(self) -> DataFrame:
-        return self.frame.repartition(*self.keys.names).sortWithinPartitions(*self.keys.names)
+    def _table_partitions(self) -> int | None:
+        """Enough to keep each task's finished tables small; None leaves the number to Spark.
+
+        Spark would go by the buckets, which may be far smaller than the tables, and a task that
+        writes to the cache or reads from it keeps up to 400 MB of its partition on the heap.
+        """
+        if self.local is None:
+            about = F.approx_count_distinct(F.xxhash64(*self.keys.names))
+            rows, slices = self.frame.agg(F.count("*"), about).collect()[0]
+        else:
+            rows, slices = self.count(), self.slice_count()
+        needed = math.ceil(slices / _PARTITION_SLICES + rows / _PARTITION_ROWS)
+        return max(needed, min(8 * needed, shuffle_partitions(self.frame))) if needed > 1 else None
+
+    def _by_slice(self, partitions: int | None = None) -> DataFrame:
+        frame, names = self.frame, self.keys.names
+        frame = frame.repartition(partitions, *names) if partitions else frame.repartition(*names)
+        return frame.sortWithinPartitions(*names)

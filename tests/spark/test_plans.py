@@ -3,9 +3,10 @@
 import re
 
 import pytest
+from pyspark.sql import functions as F
 
 import evalspark as es
-from evalspark.spark import passes, slices, transfer
+from evalspark.spark import passes, slices, state, transfer
 from evalspark.spark.workspace import Workspace
 from tests.support.samples import sample
 
@@ -110,3 +111,17 @@ def test_the_most_bands_leave_every_method_short_enough_to_compile(spark, stored
     code = spark._jvm.org.apache.spark.sql.execution.debug.package.codegenString(finished[0])
     sizes = [int(size) for size in re.findall(r"maxMethodCodeSize:(-?\d+)", code)]
     assert 0 < min(sizes) <= max(sizes) < 8_000
+
+
+@pytest.mark.parametrize("cells", [10**9, 0], ids=["from the driver", "from the cluster"])
+def test_the_more_slices_the_more_tasks_make_their_tables(spark, monkeypatch, cells):
+    monkeypatch.setattr(state, "DRIVER_SLICES", 0)
+    monkeypatch.setattr(state, "DRIVER_CELLS", cells)
+    monkeypatch.setattr(state, "_PARTITION_SLICES", 10)
+    frame = sample(1_000, groups=120).frame(spark)
+    report = es.evaluate_binary(frame, "label", "score", by="group", exact=False, tolerance=0.5)
+    groups = report.lift.groupBy(F.spark_partition_id()).agg(F.countDistinct("by_group"))
+    sizes = [row[1] for row in groups.collect()]
+    report.unpersist()
+    assert sum(sizes) == 120
+    assert max(sizes) <= 40
