@@ -133,7 +133,7 @@ class BinaryScan:
             for side, count in zip(SIDES, ("positive_rows", "`rows` - positive_rows"), strict=True):
                 values[side] = values[f"{side}_squared"] = f"double({count})"
         columns = binary_columns(len(self._settings.amounts)).names
-        return self.locator.shaped(summed, columns, values, (self._keys, extra))
+        return self.locator.shaped(summed, self._keys, columns, values, extra)
 
 
 def _with_loss(rows: DataFrame) -> DataFrame:

@@ -74,20 +74,21 @@ class Locator:
     def shaped(
         self,
         summed: DataFrame,
+        keys: Sequence[str],
         columns: Sequence[str],
         values: Mapping[str, str],
-        around: tuple[Sequence[str], Sequence[str]],
+        extra: Sequence[str],
     ) -> DataFrame:
         """Select these bucket columns from sums by `slot`, where a null slot has the invalid rows.
 
         `values` has the expression for any column that is not simply a sum of that name.
-        `around` names the columns to keep before and after them.
+        `keys` are kept before them, and `extra` after.
         """
         values = {"key": "slot - cut", "rows": "`rows`", "invalid_rows": "0", **values}
         invalid = {"rows": "0", "positive_rows": "0", "invalid_rows": "`rows`"}
         pairs = {name: (invalid.get(name, "NULL"), values.get(name, name)) for name in columns}
         shaped = (f"if(slot IS NULL, {a}, {b}) AS `{name}`" for name, (a, b) in pairs.items())
-        return self.with_cut(summed, "min_score").selectExpr(*around[0], *shaped, *around[1])
+        return self.with_cut(summed, "min_score").selectExpr(*keys, *shaped, *extra)
 
     def located(self, rows: DataFrame) -> DataFrame:
         """Add `k` and `slot`, after all splits so far, to keyed rows with their `slicing`."""

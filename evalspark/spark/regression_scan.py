@@ -81,4 +81,4 @@ class RegressionScan:
             for axis, own in ((RESIDUAL, errors), (PREDICTION, moments))
             for name, value in own.items()
         }
-        return self._locator.shaped(summed, COLUMNS.names[1:], values, (self._keys, extra))
+        return self._locator.shaped(summed, self._keys, COLUMNS.names[1:], values, extra)

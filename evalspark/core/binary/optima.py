@@ -39,14 +39,9 @@ def first_peak(
     return np.argmax(values >= peak - SLACK * scale, axis=1)[:, None]
 
 
-def values_of(ladder: Ladder, criterion: str) -> np.ndarray:
-    reached = counts(ladder, ladder.running("positives"), ladder.running("negatives"))
-    return CRITERIA[criterion](reached)
-
-
 def best_by(ladder: Ladder, criterion: str) -> Optimum:
     tp, fp = ladder.running("positives"), ladder.running("negatives")
-    values = values_of(ladder, criterion)
+    values = CRITERIA[criterion](counts(ladder, tp, fp))
     point = first_peak(values, ladder.points)
     mixed = ladder.open & (ladder["positives"] > 0) & (ladder["negatives"] > 0)
     corners = CRITERIA[criterion](counts(ladder, tp[:, 1:], fp[:, :-1]))

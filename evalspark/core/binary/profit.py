@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalspark.core.binary.ranges import SIDES
 from evalspark.core.buckets import amount_sum
 from evalspark.core.ladder import SLACK, Ladder
 from evalspark.spec.profit import Amount, Profit, is_campaign, terms
@@ -69,7 +70,7 @@ def _gains(profit: Profit) -> list[float]:
     """What acting on a positive and on a negative changes; NaN if it differs from row to row."""
     return [
         sum(np.nan if isinstance(a, str) else sign * a for sign, a in gain_terms(profit, side))
-        for side in ("positives", "negatives")
+        for side in SIDES
     ]
 
 

@@ -68,7 +68,7 @@ def distinct_scores(
 def _ranked(
     ranges: pa.Table, score: np.ndarray, signs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The order of the listed scores by range and then from the best, after each one's range."""
+    """Sort the listed scores by range, then from the best: (each one's range, the order)."""
     numbers = np.arange(ranges.num_rows, dtype=np.min_scalar_type(ranges.num_rows))
     lists = (ranges[list_name(side, "score")].combine_chunks() for side in SIDES)
     owner = np.concatenate([numbers.repeat(part.value_lengths().fill_null(0)) for part in lists])
