@@ -32,6 +32,7 @@ def finish(
     scanned: Mapping[str, Table] | None = None,
 ) -> Finished:
     """`scanned` has the tables, or further rows for them, that only an evaluation can give."""
+    states = task.anonymize(states, settings)
     finished = task.finish(states, settings, wanted)
     tables = appended(finished.tables, scanned or {})
     if wanted or not states:
@@ -85,8 +86,11 @@ def _sql_metrics(
         declared = [metric for metric in metrics if metric.difference_of]
         return _differences(states[SQL_SUMS], estimates, Comparing(baseline, declared, COMPARISON))
 
-    rows = SqlTables(states, settings, task.metrics, compare).rows_to_add(tables)
+    sql_tables = SqlTables(states, settings, task.metrics, compare)
+    rows = sql_tables.rows_to_add(tables)
     lists_every_difference = task.names_differences and not task.tested_difference
     if task.tables.get("comparison") != COMPARISON or not lists_every_difference:
         rows.pop("comparison", None)
+    if task.reference_state:
+        rows = appended(rows, sql_tables.of_vanished_slices(tables["metrics"]))
     return rows | states[SQL_SUMS].stored_as(SQL_SUMS)

@@ -69,6 +69,7 @@ class Task:
     read: adds the task's columns to the rows. What it returns goes to `count`.
     count: scans the rows into states.
     finish: makes the tables from the states, for an evaluation and for a merge alike.
+    anonymize: takes out of the states, before `finish`, what a report must not hold.
     prepare: completes the options before the input is opened, given the input.
     states: the tables that hold state. Runs merge if the task has any. Each gets a
         `<state>_by_group` with the same fields, unless the task declares a smaller one.
@@ -96,6 +97,7 @@ class Task:
     tables: Mapping[str, pa.Schema]
     outline: Outline = field(default_factory=Outline)
     finish: Callable[[States, Stored, Wanted], Finished] = nothing_to_finish
+    anonymize: Callable[[States, Stored], States] = lambda states, settings: states
     prepare: Callable[[Any, Options], Options] = lambda df, options: options
     states: StateDeclarations = field(default_factory=dict)
     reference_state: str | None = None

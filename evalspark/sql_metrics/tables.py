@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
+from evalspark.core.arrays import with_columns
 from evalspark.core.clusters import grouped_name
 from evalspark.core.metric import Metric
-from evalspark.core.schemas import METRICS
+from evalspark.core.schemas import METRICS, VANISHED
 from evalspark.core.table import Table, appended
 from evalspark.engines.state import State
 from evalspark.inference.jackknife import JACKKNIFE
@@ -51,6 +53,13 @@ class SqlTables:
         kept = ["metrics", "comparison", *(["jackknife"] if self._settings.get("cluster") else [])]
         return {name: tables[name] for name in kept if name in tables}
 
+    def of_vanished_slices(self, task_metrics: Table) -> dict[str, Table]:
+        """A null for each slice that only the reference has, or a gate would pass over it."""
+        names = [each.name for each in self._formulas if not each.combination]
+        vanished = task_metrics.where({"metric": ROWS, "note": VANISHED})
+        rows = self._sums.engine.state_of(self._sums.keys, [vanished], METRICS)
+        return rows.tables(partial(_without_values, metrics=names), {"metrics": METRICS})
+
     def _terms(self) -> Tables:
         terms = [term for formula in self._formulas for term in formula.terms]
         if not terms:
@@ -91,3 +100,8 @@ class SqlTables:
         paired = {name: tables[name] for name in ("metrics", "paired")}
         metrics = with_differences([self._declared[each.name] for each in combinations])
         return appended(tables, self._differences(paired, metrics))
+
+
+def _without_values(rows: pa.Table, names: list[str], metrics: list[str]) -> dict[str, pa.Table]:
+    repeated = rows.select([*names, "note"]).take(np.arange(len(rows)).repeat(len(metrics)))
+    return {"metrics": with_columns(repeated, metric=pa.array(metrics * len(rows), pa.string()))}

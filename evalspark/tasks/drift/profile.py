@@ -165,7 +165,7 @@ class Profile:
 
         A period gets its slice as a whole.
         """
-        return [self._places_by_label.get(label, -1) for label in _labels(keys, slices)]
+        return [self._places_by_label.get(label, -1) for label in slice_labels(keys, slices)]
 
     def matched_to(self, keys: Keys, slices: pa.Table) -> "Profile":
         """This reference in another side's columns and slices. A slice that it lacks is empty."""
@@ -232,7 +232,7 @@ class Profile:
 
     @cached
     def _places_by_label(self) -> dict[SliceLabel, int]:
-        labels = _labels(self.keys, self.slices)
+        labels = slice_labels(self.keys, self.slices)
         return {labels[at]: at for at in reversed(range(len(labels)))}
 
 
@@ -245,12 +245,12 @@ def _with_ranges(of_buckets: Ranges, stored: Buckets | None) -> Ranges:
     return Ranges(compacted(stored, RANGES))
 
 
-def _has_period(keys: Keys, names: Sequence[str]) -> bool:
+def has_period(keys: Keys, names: Sequence[str]) -> bool:
     return PERIOD in names and "time" in keys.info.settings
 
 
 def _without_periods(keys: Keys) -> list[tuple[str, ...]]:
-    return [names for names in keys.info.slicings if not _has_period(keys, names)]
+    return [names for names in keys.info.slicings if not has_period(keys, names)]
 
 
 def _slice_name(value: Any) -> str:
@@ -258,12 +258,13 @@ def _slice_name(value: Any) -> str:
     return ClassNames(boolean=str(value).lower() in ("true", "false")).of(value)
 
 
-def _labels(keys: Keys, slices: pa.Table) -> list[SliceLabel]:
+def slice_labels(keys: Keys, slices: pa.Table) -> list[SliceLabel]:
+    """The values of each slice, apart from its period."""
     slicings = ((), *keys.info.slicings)
     values = {
         name: [None if value is None else _slice_name(value) for value in column.to_pylist()]
         for name, column in zip(keys.info.by_columns, slices.columns[1:], strict=True)
-        if not _has_period(keys, [name])
+        if not has_period(keys, [name])
     }
     return [
         frozenset((name.lower(), values[name][at]) for name in slicings[slicing] if name in values)

@@ -25,6 +25,7 @@ from evalspark.tasks.drift.ks import has_single_precision, largest_gaps
 from evalspark.tasks.drift.metrics import METRICS
 from evalspark.tasks.drift.number_bands import number_bands
 from evalspark.tasks.drift.profile import Profile
+from evalspark.tasks.drift.small_slices import small_slice_warnings
 from evalspark.tasks.drift.states import band_sums_in, present_sums
 from evalspark.tasks.drift.statistics import SufficientStatistics
 
@@ -59,7 +60,7 @@ def finish(states: States, stored: Stored, wanted: Wanted) -> Finished:
     if stored["has_reference"]:
         old = Profile.of_reference(keys, rows["reference_profile"], rows.get(_OF_THE_REFERENCE[1]))
     new = Profile.of(keys, rows["profile"], rows.get("profile_by_group"), old)
-    lacking = "the reference has no rows in this slice" if old else "there is no reference"
+    lacking = "the reference lists no rows in this slice" if old else "there is no reference"
     old = old.matched_to(keys, new.slices) if old else _nothing_like(new)
     ids = stored["stated_ids"]
     if ids is None:
@@ -86,7 +87,8 @@ def finish(states: States, stored: Stored, wanted: Wanted) -> Finished:
     tables |= new.tables() if "merged" in stored else _among(rows, _OF_THE_ROWS)
     tables |= _among(rows, (*_OF_THE_REFERENCE, "band_counts"))
     public = {name: ArrowTable(keys.to_public_columns(table)) for name, table in tables.items()}
-    return Finished(public, findings={"ids": ids, "id_columns": sorted(new.ids)})
+    findings = {"ids": ids, "id_columns": sorted(new.ids)}
+    return Finished(public, findings=findings, warnings=small_slice_warnings(new))
 
 
 def _among(tables: Mapping[str, pa.Table], names: Iterable[str]) -> dict[str, pa.Table]:

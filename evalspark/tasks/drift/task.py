@@ -28,6 +28,7 @@ from evalspark.tasks.drift.profile import Profile
 from evalspark.tasks.drift.reference import ReferenceRows, comparable, reading_options
 from evalspark.tasks.drift.scans import Counted, Features, Scans
 from evalspark.tasks.drift.settings import SETTINGS
+from evalspark.tasks.drift.small_slices import without_small_slices
 from evalspark.tasks.drift.tables import DRIFT, KS, finish, ks_table
 from evalspark.tasks.drift.view import OUTLINE
 
@@ -265,6 +266,7 @@ TASK = Task(
     prepare=_prepare,
     read=_read,
     count=_count,
+    anonymize=without_small_slices,
     finish=finish,
     states={
         "profile": lambda info: states.profile_state(bool(info.settings["weight"])),

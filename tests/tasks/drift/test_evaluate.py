@@ -185,16 +185,21 @@ def test_each_period_is_held_against_the_whole_of_its_slice():
     now = pd.DataFrame({"x": list("abbaaab"), "shop": list("1121133"), "at": days})
     with pytest.raises(es.InputError, match="1 of 7 rows"):
         es.drift(now, before, by="shop", time="at")
+    now, before = pd.concat([now] * 10), pd.concat([before] * 10)
+
+    def expected(old, new):
+        return oracle.by_value(list(old) * 10, list(new) * 10)
+
     report = es.drift(now, before, by="shop", time="at", invalid="drop")
     day = {"period": date(2026, 1, 2)}
-    assert_metrics(report, {"rows": 6, "invalid_rows": 1})
-    assert_metrics(report, oracle.by_value(list("aabbab"), list("aaa")), where=day)
-    assert_metrics(report, oracle.by_value(list("aab"), list("aa")), where=day | {"shop": "1"})
+    assert_metrics(report, {"rows": 60, "invalid_rows": 10})
+    assert_metrics(report, expected("aabbab", "aaa"), where=day)
+    assert_metrics(report, expected("aab", "aa"), where=day | {"shop": "1"})
     (lone,) = rows_of(report, "metrics", slice="shop", shop="3", metric="psi")
-    assert (lone["value"], lone["note"]) == (None, "the reference has no rows in this slice")
+    assert (lone["value"], lone["note"]) == (None, "the reference lists no rows in this slice")
     first_day = report.split_periods()["2026-01-01"]
-    assert_metrics(es.drift(before, first_day, "x"), oracle.by_value(list("abb"), list("aabbab")))
-    assert es.drift(now[:6], report, "x", by="shop", time="at").metric("psi") == 0
+    assert_metrics(es.drift(before, first_day, "x"), expected("abb", "aabbab"))
+    assert es.drift(now.dropna(), report, "x", by="shop", time="at").metric("psi") == 0
 
 
 def test_one_period_of_a_report_can_be_the_reference_of_numbers():

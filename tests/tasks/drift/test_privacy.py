@@ -11,6 +11,8 @@ import pytest
 import evalspark as es
 from tests.support.compare import rows_of
 
+pytestmark = pytest.mark.filterwarnings("ignore:The slices of")
+
 RICHEST = 9_876_543.21
 
 
@@ -43,7 +45,9 @@ def assert_no_person(report):
         assert not np.isin(numbers.round(2), AMOUNTS).any(), name
 
 
-@pytest.mark.parametrize("options", [{}, {"by": "team", "cluster": "home"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"by": "team", "cluster": "home"}, {"by": "job", "cluster": "home"}]
+)
 def test_no_table_has_a_person_before_or_after_a_merge(options, tmp_path):
     es.drift(BEFORE, columns=COLUMNS, **options).write(tmp_path)
     stored = es.read_report(tmp_path)
@@ -65,12 +69,23 @@ def test_nothing_that_is_shown_has_a_person(tmp_path):
     assert not any(f"{amount:.2f}" in text for amount in AMOUNTS)
 
 
+def test_a_slice_is_listed_only_if_one_side_has_ten_rows_of_it():
+    now = NOW.drop(NOW.index[NOW.job == "pilot"][1:]).assign(day="2026-01-01")
+    now.loc[0, "day"] = "2026-01-02"
+    report = es.drift(now, BEFORE, "salary", by=[["job"], ["mail"]], time="day")
+    assert_no_person(report)
+    assert "secret" not in report.to_html()
+    assert report.metric("rows") == len(now)
+    assert report.metric("rows", where={"job": "pilot"}) == 1
+    assert report.metric("rows", where={"job": "clerk", "period": "2026-01-02"}) == 1
+    assert any("slices of job leave out 9 of the rows" in text for text in report.warnings)
+
+
 def test_each_range_has_ten_rows_of_its_slice_and_tells_little_about_the_richest():
     report = es.drift(BEFORE, columns="salary", by="team")
     ranges = report.to_pandas("profile").dropna(subset="lowest")
-    assert ranges[ranges.team != 3].rows.min() >= 10
-    whole, alone = ranges[ranges.slice == "overall"], ranges[ranges.team == 3]
-    assert (alone.lowest.item(), alone.highest.item()) == (whole.lowest.min(), whole.highest.max())
+    assert ranges.rows.min() >= 10
+    assert set(ranges.team.dropna()) == {0, 1, 2}
     poorer = es.drift(BEFORE.replace(RICHEST, RICHEST / 2), columns="salary", by="team")
     assert rows_of(poorer, "profile") == rows_of(report, "profile")
 

@@ -103,6 +103,18 @@ def test_a_slice_that_vanished_fails_a_gate_on_every_slice(engine, on_executors)
     report.unpersist()
 
 
+@pytest.mark.parametrize("sql", ["avg(s > 0.5)", "avg(s) + psi"])
+def test_a_slice_that_vanished_fails_a_gate_on_a_metric_in_sql(sql):
+    rows = ROWS[:-1]
+    options = {"score": "s", "reference": binary(rows, by="g"), "by": "g", "metrics": {"m": sql}}
+    whole, report = es.stability(rows, **options), es.stability(rows[rows.g < "d"], **options)
+    assert whole.check("m < 0.9 on every slice").passed
+    for each in (report, es.merge([report])):
+        (failure,) = each.check("m < 0.9 on every slice").failures
+        assert "g is d" in failure
+    assert "1 slice vanished" in prose(report)
+
+
 def test_a_slice_that_is_missing_on_one_day_has_vanished_on_that_day_only():
     rows = ROWS[:-1]
     new = pd.concat([rows.assign(day="2026-01-01"), rows[rows.g < "d"].assign(day="2026-01-02")])
