@@ -79,7 +79,9 @@ class SortedBuckets:
 
     def up_to(self, name: str, bucket: np.ndarray, fraction: np.ndarray) -> np.ndarray:
         """The sum of a measure over all buckets before these, and a fraction of these."""
-        return pick(self.running(name), bucket) + fraction * pick(self[name], bucket)
+        rows = np.arange(len(self.index))[:, None]
+        places = bucket + rows * self.index.shape[1]  # `take` is several times as quick as `pick`
+        return self.running(name).take(places + rows) + fraction * self[name].take(places)
 
     @property
     def model(self) -> int:

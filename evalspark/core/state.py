@@ -111,7 +111,7 @@ class StateSchema:
         fields = (replace(f, value=f.value * times) if f.add == "sum" else f for f in self.fields)
         return replace(self, fields=tuple(fields))
 
-    def added(self, table: pa.Table, names: list[str]) -> pa.Table:
+    def added(self, table: pa.Table, names: list[str], mapper: Any = map) -> pa.Table:
         """One row for each cell. `names` are the columns of the model and the slice."""
         cells = table.select([*names, *self.cell_names])
         if "cluster_group" in self.key_names:  # so that the groups' rows part from the others
@@ -121,19 +121,21 @@ class StateSchema:
         # At the finest resolution, each score is a bucket of its own.
         if self.on_grid and (finest := numbers(table, "k") == FINEST_K).any():
             cells = with_columns(cells, score=np.where(finest, numbers(table, "min_score"), 0.0))
-        return self.added_by(table, row_codes(cells)[0])
+        return self.added_by(table, row_codes(cells)[0], mapper)
 
-    def added_by(self, table: pa.Table, groups: np.ndarray) -> pa.Table:
-        """One row for each group, with the keys of its first."""
+    def added_by(self, table: pa.Table, groups: np.ndarray, mapper: Any = map) -> pa.Table:
+        """One row for each group, with the keys of its first. `mapper` goes over the columns."""
         order = stable_order(groups)
         starts = np.flatnonzero(run_starts(groups[order]))
         if len(starts) == table.num_rows:
             return table
-        totals = {}
-        for name, way in self.ways.items():
-            if name in table.column_names:
-                values = table[name].fill_null(0) if way == "bits" else table[name]
-                total = UFUNCS[way].reduceat(values.to_numpy().take(order), starts)
-                totals[name] = from_numpy(total, table[name].type)
-        cells = table.select([name for name in table.column_names if name not in totals])
-        return with_columns(cells.take(order[starts]), **totals).select(table.column_names)
+        firsts, ways = order[starts], self.ways
+
+        def added_column(name: str) -> pa.Array | pa.ChunkedArray:
+            if name not in ways:
+                return table[name].take(firsts)
+            values = table[name].fill_null(0) if ways[name] == "bits" else table[name]
+            total = UFUNCS[ways[name]].reduceat(values.to_numpy().take(order), starts)
+            return from_numpy(total, table[name].type)
+
+        return pa.table([*mapper(added_column, table.column_names)], schema=table.schema)

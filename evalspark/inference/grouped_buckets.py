@@ -52,9 +52,13 @@ class GroupedBuckets:
 
     def up_to(self, name: str, bucket: np.ndarray, fraction: np.ndarray) -> np.ndarray:
         """Each group's sum over all coarse buckets before these, and a fraction of these."""
-        slices = np.arange(len(bucket))[:, None]
-        inside = self[name][slices, bucket]
-        return self._reached(name)[slices, bucket] - (1 - fraction[..., None]) * inside
+        places = bucket + np.arange(len(bucket))[:, None] * self._shape[1]
+        inside, reached = (
+            sums.reshape(-1, GROUPS).take(places, axis=0)
+            for sums in (self[name], self._reached(name))
+        )
+        inside *= 1 - fraction[..., None]
+        return np.subtract(reached, inside, out=reached)
 
     def bucket_of(self, cut: Any) -> np.ndarray:
         """The coarse bucket in which a cut through the fine ones lies."""

@@ -1,5 +1,6 @@
 """Make the kernel take its loops, which it otherwise keeps for large inputs."""
 
+import operator
 import sys
 
 from evalspark.engines.local import compiler
@@ -12,6 +13,7 @@ def use_loops(monkeypatch, with_numba):
     if not with_numba:
         as_in_a_new_process(monkeypatch)
         monkeypatch.setattr("numba.njit", lambda loop, **options: loop)
+        monkeypatch.setattr(compiler, "_prefetch", lambda: operator.getitem)
 
 
 def as_in_a_new_process(monkeypatch):

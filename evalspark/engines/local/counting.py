@@ -174,7 +174,11 @@ class Counter:
         if grid is not None:
             scores, cuts = scope["score"], grid.cuts_of(copy[0])
             finest = max(grid.overall_k, grid.slice_k if chunk.slices[1:] else 0)
-            keys = (loops.grid_keys if scope.is_compiled else grid_keys)(scores, finest)
+            is_only_resolution = len(chunk.slices) == 1 and not group_ks
+            if scope.is_compiled and is_only_resolution and len(cuts) <= loops.FEW_CUTS:
+                keys, cuts = loops.grid_keys(scores, finest, cuts), ()
+            else:
+                keys = (loops.grid_keys if scope.is_compiled else grid_keys)(scores, finest)
             cut = _cuts_below(scores, cuts)
             if finest == FINEST_K:
                 parts["score"] = scores.view(np.int64)
@@ -187,7 +191,8 @@ class Counter:
             if grid is not None:
                 # The key and the cut both rise with the score, so their sum tells buckets apart.
                 shift = finest - (grid.slice_k if slicing else grid.overall_k)
-                cell["slot"] = (keys >> shift if shift else keys) + cut
+                slots = keys >> shift if shift else keys
+                cell["slot"] = slots + cut if len(cuts) else slots
             cell = cell or {"slice": np.zeros(chunk.rows, np.int64)}
             cells = self._add_to(self._series, (slicing, *copy), cell, values)
             if group_ks:

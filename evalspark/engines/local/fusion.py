@@ -47,6 +47,8 @@ _UPDATES = {
     "bits": "{total} |= {value}",
 }
 _UPDATES["centre"] = _UPDATES["max"]
+_PREFETCHED_ROWS = 64  # a row's cell is seldom in the nearest cache, so it is asked for this early
+_CACHE_LINE, _MOST_PREFETCHES = 8, 4
 
 
 class _Term(NamedTuple):
@@ -175,12 +177,17 @@ def add_rows(
     def term_of(expr: Expr) -> _Term:
         return loop.term(as_numpy(loop.trace(expr, scope)))
 
-    place = loop.term(cells).name
+    place, cell_numbers = loop.term(cells).name, loop.passed(cells)
     if side is not None:
         place = f"2 * {place} + {term_of(side).read_as(_WHOLE)}"
     values = [term_of(value) for _, value in figures]
     flat = totals.reshape(-1)
     arrays = {_DOUBLE: loop.passed(flat), _WHOLE: loop.passed(flat.view(np.int64))}
+    width = len(figures) * (1 if side is None else 2)
+    later_cell = f"{cell_numbers}[np.uint64(min(row + {_PREFETCHED_ROWS}, rows - 1))]"
+    loop.lines.append(f"later = np.int64({later_cell}) * {width}")
+    for offset in sorted({*range(0, width, _CACHE_LINE), width - 1})[:_MOST_PREFETCHES]:
+        loop.lines.append(f"prefetch({arrays[_DOUBLE]}, later + {offset})")
     loop.lines.append(f"start = ({place}) * {len(figures)}")
     for index, ((way, _), value) in enumerate(zip(figures, values, strict=True)):
         kind = _WHOLE if way == "bits" else _DOUBLE

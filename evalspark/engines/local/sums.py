@@ -11,7 +11,7 @@ from evalspark.core.state import UFUNCS, Field
 from evalspark.engines.local.compute import Scope, as_numpy
 from evalspark.engines.local.fusion import add_rows
 
-_LONGEST_RUN = 2**20  # of rows that are added one after the other, which piles up rounding
+_LONGEST_RUN = 2**19  # of rows that are added one after the other, which piles up rounding
 _START = {"sum": 0.0, "min": np.inf, "max": -np.inf, "centre": -np.inf, "bits": np.int64(0)}
 
 
@@ -55,7 +55,9 @@ class GroupSums:
         add_rows(self._recent, cells, side, list(self._arrays), scope, as_numpy)
         self._recent_rows += len(cells)
         if self._recent_rows > max(_LONGEST_RUN, 64 * self._size):
-            self._settle()
+            self._recent_rows = 0
+            if self._recent[: self._started, 0].max() > _LONGEST_RUN:  # the fullest cell's rows
+                self._settle()
 
     def _settle(self) -> None:
         """Move the loop's totals into the arrays."""
@@ -71,7 +73,7 @@ class GroupSums:
 
     def totals(self, count: int) -> dict[str, np.ndarray]:
         """Each field, and `rows`."""
-        if self._recent_rows:
+        if self._started:
             self._settle()
         totals = {}
         for field in self._fields:
