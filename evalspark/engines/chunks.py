@@ -15,7 +15,8 @@ from evalspark.core.numbering import CellNumbering, Finder, ValueNumbering
 from evalspark.engines.local.compiler import KernelChoice
 from evalspark.engines.local.compute import Scope, as_numpy
 from evalspark.engines.local.loops import find_numbers
-from evalspark.engines.local.vectors import Vectors, from_lists
+from evalspark.engines.local.vectors import Vectors as Vectors
+from evalspark.engines.local.vectors import from_lists
 from evalspark.engines.scan import Scan
 
 CHUNK_ROWS = 131_072

@@ -12,6 +12,7 @@ from evalspark.core.expressions import ONE, Expr
 from evalspark.core.state import Field, StateSchema
 from evalspark.engines.chunks import CHUNK_ROWS, Mapper
 from evalspark.engines.local.counting import WAS_COMPILED, counting_mapper, marked
+from evalspark.engines.sampling import Sampling
 from evalspark.engines.scan import BucketSplit, ByGroup, ByScoreRange, Counting, Grid, Lookup, Scan
 from evalspark.engines.state import Engine, State
 from evalspark.engines.together import Companion, joint_mapper, joint_output, parted
@@ -135,9 +136,20 @@ class Dataset(ABC):
         finally:
             self._companion = None
 
-    def along_with_next(self, scan: Scan, schema: StateSchema, grid: Grid) -> Companion:
-        """Offer an aggregate to be counted in the scan of the next one. Both must be small."""
-        self._companion = Companion(_counting(scan, schema, grid))
+    def shares(self) -> int | None:
+        """About how many shares of the rows `map` makes, if that is known beforehand."""
+        return None
+
+    def along_with_next(
+        self, scan: Scan, schema: StateSchema, grid: Grid, sampling: Sampling | None = None
+    ) -> Companion:
+        """Offer an aggregate to be counted in the scan of the next one. Both must be small.
+
+        The size of `sampling` is for all shares together.
+        """
+        shares = self.shares()
+        sampling = replace(sampling, size=sampling.size // shares) if sampling and shares else None
+        self._companion = Companion(_counting(scan, schema, grid), sampling)
         return self._companion
 
     def _count(self, counting: Counting) -> State:
@@ -149,10 +161,10 @@ class Dataset(ABC):
         if companion is None:
             state = self.map(scan, counting_mapper(counting), marked(counting))
         else:
-            both = counting, companion.counting
             scan = replace(scan, chunk_rows=companion.counting.scan.chunk_rows or scan.chunk_rows)
-            joint = self.map(scan, joint_mapper(*both), joint_output(*both))
-            state, companion.state = parted(joint, *both)
+            output = joint_output(counting, companion.counting)
+            joint = self.map(scan, joint_mapper(counting, companion), output)
+            state = parted(joint, counting, companion)
         is_compiled = self.kernel == "numba" or state.total(WAS_COMPILED.name)
         self.kernel = "numba" if is_compiled else "numpy"
         return state.select(counting.output.columns.names)

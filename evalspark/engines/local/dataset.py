@@ -43,6 +43,7 @@ Work = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.Table]]
 
 _SORTED_VALUES = 25_000_000  # held for sorting at a time; an input with more is read again
 _MOST_TALLIED = 1_000
+_LARGE_STATE = 100_000  # rows, whose columns are added up on all cores
 _MOST_THREADS_OF_A_PART = 4  # reading is about a quarter of the work
 _GROUP_PARTS, _JOINED_BYTES = 256, 2**21
 
@@ -122,6 +123,9 @@ class LocalDataset(Dataset):
         work = partial(mapped, scan, partial(_count_slices, limit), output)
         seen = max((table[0][0].as_py() for table in self._gathered(work, scan.inputs)), default=0)
         return f"at least {seen:,}" if seen > limit else None
+
+    def shares(self) -> int | None:
+        return max(min(cores(), len(self.batches.parts())), 1)
 
     def map(self, scan: Scan, mapper: Mapper, output: Output, result_bytes: int = 0) -> State:
         work = partial(mapped, scan, mapper, scan.schema_of(output))
@@ -205,7 +209,9 @@ def state_of(engine: Engine, scan: Scan, output: Output, parts: Iterable[pa.Tabl
     """The partial results of a scan as one state in memory."""
     rows = stacked(parts, scan.schema_of(output))
     if isinstance(output, StateSchema):
-        rows = output.added(rows, scan.keys.names)
+        rows = output.added(
+            rows, scan.keys.names, parallel_map if len(rows) > _LARGE_STATE else map
+        )
     return ArrowState(scan.keys, engine, rows)
 
 

@@ -1,8 +1,9 @@
 """The direct route: Spark hands out parts of Parquet files, and its tasks read and count them."""
 
+import gc
 import math
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from evalspark.io.spark.transfer import Batches
 PARTS_PER_TASK = 32
 """At most, so that a lost task costs little. Starting a task costs as much as a small part."""
 _MOST_GATHERED_TASKS = 1_000
+_MOST_UNFROZEN_OBJECTS = 30_000
 
 
 class DirectDataset(LocalDataset):
@@ -34,6 +36,9 @@ class DirectDataset(LocalDataset):
     def timezone(self, column: InputColumn) -> str:
         zone = super().timezone(column)  # Parquet says UTC where the writer stated no zone
         return session.time_zone(self.engine.spark) if zone == "UTC" else zone
+
+    def shares(self) -> int:
+        return self._task_count
 
     def map(self, scan: Scan, mapper: Mapper, output: Output, result_bytes: int = 0) -> State:
         return self._tasks(scan, kernel.most_tasks(result_bytes)).map(mapper, output)
@@ -69,18 +74,22 @@ class DirectDataset(LocalDataset):
 
         def run(numbers: Batches) -> Batches:
             files, work = pickle.loads(code)
-            numbered = [task for batch in numbers for task in batch.column(0).to_pylist()]
-            parts = [part for task in numbered for part in pickle.loads(shares[task])]
-
-            def batches() -> Iterator[pa.RecordBatch]:
-                for part in parts:
-                    yield from files.read(part, columns)
-
-            for table in work(batches()):
+            # Lazily, because Spark tells that there are no more numbers only after a pause.
+            numbered = (task for batch in numbers for task in batch.column(0).to_pylist())
+            parts = (part for task in numbered for part in pickle.loads(shares[task]))
+            for table in work(batch for part in parts for batch in files.read(part, columns)):
                 yield from table.to_batches(50_000)
+            _freeze_imports()
 
         numbers = self.engine.spark.range(0, tasks, 1, tasks)
         return numbers.mapInArrow(run, transfer.spark_schema(schema))
+
+
+def _freeze_imports() -> None:
+    """A worker collects its garbage after every task. Spare it its libraries' many objects."""
+    if len(gc.get_objects()) > _MOST_UNFROZEN_OBJECTS:
+        gc.collect()
+        gc.freeze()
 
 
 class ScannedDataset(DirectDataset):

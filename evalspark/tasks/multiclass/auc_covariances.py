@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalspark.binary_metrics.counts import SIDES
-from evalspark.core.arrays import numbers, with_columns
+from evalspark.core.arrays import numbers, stacked, with_columns
 from evalspark.core.errors import changed_input
 from evalspark.core.expressions import variable
 from evalspark.core.keys import split_slices
@@ -26,6 +26,7 @@ from evalspark.engines.dataset import Dataset
 from evalspark.engines.scan import Scan
 from evalspark.engines.state import State
 from evalspark.inference.jackknife import slice_positions
+from evalspark.tasks.multiclass.auc_sample import as_chunk, is_enough
 
 _SQUARES = [
     f"{mean}_{name}"
@@ -79,15 +80,28 @@ def placement_steps(
 
 
 def auc_covariances(
-    data: Dataset, scan: Scan, aucs: State, baseline: int | None, is_exact: bool
+    data: Dataset,
+    scan: Scan,
+    aucs: State,
+    baseline: int | None,
+    is_exact: bool,
+    drawn: np.ndarray | None,
 ) -> State:
-    """`aucs` has the `STEPS`. The scan is of valid rows, with `place` and `probabilities`."""
+    """`aucs` has the `STEPS`. The scan is of valid rows, with `place` and `probabilities`.
+
+    There is no scan if the first one has `drawn` enough rows of each class.
+    """
     steps = aucs.select(["class", "auc", *STEPS.names], present="steps").collect()
     squaring = _Squaring.of(steps, scan, baseline, is_exact)
     share = float(squaring.chance[squaring.rows > 0].max(initial=0))
-    if 0 < share < 0.5 and FREQUENCY not in scan.values and (sample := data.sample(share)):
-        data, squaring = sample, replace(squaring, chance=squaring.chance / share, drawn=share)
-    squares = data.map(scan, squaring, AUC_COVARIANCES)
+    if drawn is not None and not is_exact and is_enough(drawn, squaring.rows[0, :, 0]):
+        tables = squaring(iter([as_chunk(drawn, scan)]), SliceNumbering(scan))
+        squares: State = aucs.like(stacked(tables, scan.schema_of(AUC_COVARIANCES)))
+    elif 0 < share < 0.5 and FREQUENCY not in scan.values and (sample := data.sample(share)):
+        squaring = replace(squaring, chance=squaring.chance / share, drawn=share)
+        squares = sample.map(scan, squaring, AUC_COVARIANCES)
+    else:
+        squares = data.map(scan, squaring, AUC_COVARIANCES)
     counted = partial(_of_one_run, keys=squaring.keys, rows=squaring.rows[0].sum(axis=0))
     return squares.map(counted, AUC_COVARIANCES.columns).materialize(scan.has_few_slices)
 

@@ -30,6 +30,7 @@ from evalspark.inputs.classes import spellings
 from evalspark.inputs.rows import Rows, Rule
 from evalspark.tasks.binary.passes import BinaryScan
 from evalspark.tasks.binary.state import class_fields
+from evalspark.tasks.multiclass.auc_sample import sampling_of
 from evalspark.tasks.multiclass.aucs import BUCKETS
 from evalspark.tasks.multiclass.metrics import DISPUTED, cell_state
 from evalspark.tasks.multiclass.naming import PAIRED_CELLS, Naming
@@ -122,8 +123,9 @@ class MulticlassScan:
         raw_fields = tuple(field for field in schema.fields if field.name not in disputed)
         if self._ranks and self._rows.cluster is None and self._has_small_state(scan):
             binary = self._against_the_rest(self._scan())
+            sampling = sampling_of(scan, self._size)
             self._companion = self._rows.data.along_with_next(
-                binary.scan, binary.schema, binary.grid
+                binary.scan, binary.schema, binary.grid, sampling
             )
         cells, grouped = self._rows.count_by_group(scan, StateSchema(raw_fields, raw_keys))
 
@@ -178,6 +180,11 @@ class MulticlassScan:
                     f"A row's probabilities for {name!r} have a key that is not among "
                     f"{listing(classes, 10)}. Pass classes= with all of them."
                 )
+
+    @property
+    def sample(self) -> np.ndarray | None:
+        """After `count`: any rows that it has drawn for `auc_covariances`."""
+        return self._companion.sample if self._companion else None
 
     def valid_probabilities(self) -> Scan:
         """After `count`: the scan of the valid rows' `probabilities`, and their label's `place`."""

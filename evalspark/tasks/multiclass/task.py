@@ -145,7 +145,7 @@ def _count(evaluation: Evaluation, columns: Outputs) -> States:
         states["aucs"] = aucs_of(states, evaluation.settings, with_steps=True)
         scan, model = scans.valid_probabilities(), baseline.model if baseline else None
         states["auc_covariances"] = auc_covariances(
-            rows.data, scan, states["aucs"], model, is_exact
+            rows.data, scan, states["aucs"], model, is_exact, scans.sample
         )
     return states
 

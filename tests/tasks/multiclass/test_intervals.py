@@ -11,10 +11,11 @@ from scipy.special import softmax
 
 import evalspark as es
 from evalspark import registry
+from evalspark.engines.local.dataset import LocalDataset
 from evalspark.inference.intervals import Uncertainty
 from evalspark.report.display import summary_text
 from evalspark.report.report import result_of
-from evalspark.tasks.multiclass import auc_covariances, tables
+from evalspark.tasks.multiclass import auc_covariances, auc_sample, tables
 from tests.fixtures import released
 from tests.support import oracle
 from tests.support.compare import assert_same_tables, assert_similar_intervals, rows_of
@@ -106,6 +107,23 @@ def test_a_sample_of_the_rows_and_a_merge_give_nearly_the_same_intervals(monkeyp
     sides = [rows_of(report, "metrics", metric=names) for report in (sampled, whole)]
     assert sides[0] != sides[1]
     assert_similar_intervals(*sides, 0.03)
+
+
+@pytest.mark.parametrize(("fewest_of_a_class", "scans"), [(300, 1), (2_000, 2)])
+def test_the_first_scan_draws_the_sample_unless_a_class_is_too_rare(
+    monkeypatch, fewest_of_a_class, scans
+):
+    rows, mapped, original = simulated(30_000).sort_values("y"), [], LocalDataset.map
+    options = {"weight": "w", "exact": False, "tolerance": 1e-3}
+    whole = evaluate(rows, **options)
+    monkeypatch.setattr(auc_sample, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(auc_sample, "_SIZE", 4_000)
+    monkeypatch.setattr(auc_sample, "_FEWEST_OF_A_CLASS", fewest_of_a_class)
+    monkeypatch.setattr("evalspark.engines.chunks.CHUNK_ROWS", 5_000)
+    monkeypatch.setattr(LocalDataset, "map", lambda *args: mapped.append(1) or original(*args))
+    sampled = evaluate(rows, **options)
+    assert len(mapped) == scans
+    assert_similar_intervals(overall(sampled, OF_MEAN_AUCS), overall(whole, OF_MEAN_AUCS), 0.03)
 
 
 def test_the_exact_pass_over_sorted_ranges_gives_the_same_intervals(monkeypatch):
