@@ -82,7 +82,7 @@ def search(
         "unit": timeline.unit,
         "periods": list(timeline.periods),
     }
-    info = replace(timeline.info, task=TASK_NAME, settings=settings, evaluations=())
+    info = replace(timeline.info, task=TASK_NAME, settings=settings, evaluations=(), kernel=None)
     info = replace(info, by_columns=task.by_columns(info), route=None, route_reason=None)
     keys, owners = split_slices(rows, rows.column_names[: 2 + len(info.by_columns)])
     keys = keys.rename_columns(["model", "slice", *info.by_columns.values()])

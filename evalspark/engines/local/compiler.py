@@ -1,6 +1,6 @@
 """When a scan's loops are compiled with Numba, and the loops that this process has compiled.
 
-Compiling takes a second or two and saves some 20 ns for each row. So a scan starts with NumPy, and
+Compiling takes about three seconds and saves some 20 ns for each row. So a scan starts with NumPy, and
 turns to Numba once it has proved long. Work of which a process has done much already, as in a
 notebook or in the tasks of a large job, is compiled from its start.
 """
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-LONG_SCAN = 50_000_000
+LONG_SCAN = 200_000_000
 WORTH_REPEATING = 20_000_000
 SMALLEST_CHUNK = 4_000
 
