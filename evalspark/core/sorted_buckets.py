@@ -119,6 +119,11 @@ class SortedBuckets:
         """The score that reaches exactly these points; NaN for acting on nobody."""
         return np.where(points > 0, pick(self.worst, np.maximum(points - 1, 0)), np.nan)
 
+    def next_score(self, owner: np.ndarray, point: np.ndarray) -> np.ndarray:
+        """The best score that these slices' points leave out; NaN for acting on everybody."""
+        size = self.size[owner, 0]
+        return np.where(point < size, self.best[owner, np.minimum(point, size - 1)], np.nan)
+
     def reaching(self, score: float) -> np.ndarray:
         """The point that acts on this score and all better ones."""
         return row_sums(self.sign * self.worst >= self.sign * score)

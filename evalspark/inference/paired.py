@@ -61,7 +61,7 @@ def with_differences(metrics: Sequence[Metric]) -> list[Metric]:
 
 def difference_metric(metric: Metric, name: str = "", title: str = "") -> Metric:
     span = metric.high - metric.low
-    is_share = metric.shown_as in ("ratio", "percent", "times")
+    formats = {"ratio": "signed", "times": "signed", "percent": "points"}
     return Metric(
         name=name or difference_name(metric.name),
         better=metric.better,
@@ -73,7 +73,7 @@ def difference_metric(metric: Metric, name: str = "", title: str = "") -> Metric
         low=-span,
         high=span,
         title=title or f"{metric.title} difference",
-        shown_as="signed" if is_share else metric.shown_as,
+        shown_as=formats.get(metric.shown_as, metric.shown_as),
         difference_of=metric.name,
     )
 

@@ -46,7 +46,13 @@ def profit_marks(views: Sequence[View], curves: Iterable[Any], x: Axis) -> list[
         for v, (depth, profit) in zip(views, curves, strict=True)
     ]
     depths, peaks = ([view.value(m) for view in views] for m in ("max_profit_depth", "max_profit"))
-    return [*lines, marks.level(0, x, dash="solid"), Dots(depths, peaks, "Most profitable cut-off")]
+    dots = np.array([depths, peaks], float)
+    dots = dots[:, ~(dots[0] > x.high)]
+    return [
+        *lines,
+        marks.level(0, x, dash="solid"),
+        Dots(dots[0], dots[1], "Most profitable cut-off"),
+    ]
 
 
 def blank(title: str, view: View, metric: str) -> Blank:
@@ -55,7 +61,14 @@ def blank(title: str, view: View, metric: str) -> Blank:
 
 
 def metric_axis(words: MetricWords, *values: object) -> Axis:
-    return marks.fitted(words.title, *values, write=f.depth if words.write is f.percent else None)
+    return marks.fitted(words.title, *values, write=tick_format(words))
+
+
+def tick_format(words: MetricWords) -> Callable[[float], str] | None:
+    """For an axis in the unit in which the metric is written."""
+    if words.write is f.points:
+        return lambda tick: f"{tick * 100:.4g} pt"
+    return f.depth if words.write is f.percent else None
 
 
 def interval_marks(figures: np.ndarray, colour: str, label: str = "") -> list[Mark]:

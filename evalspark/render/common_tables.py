@@ -73,7 +73,10 @@ def main_metrics(views: Sequence[View], metrics: Sequence[str]) -> DisplayTable:
         notes.append(f"Proven error bounds: {', '.join(inexact)}.")
     header = ["Metric", *(view.name for view in views)]
     header += [f"{view.name} minus {name(view.settings['baseline'])}" for view in challengers]
-    return DisplayTable("Main metrics", header, rows, " ".join(notes), tuple(range(len(header))))
+    texts, differences = tuple(range(len(header))), tuple(header[1 + len(views) :])
+    return DisplayTable(
+        "Main metrics", header, rows, " ".join(notes), texts, deciding=differences[:1]
+    )
 
 
 def _difference(view: View, metric: str) -> str:
@@ -84,11 +87,14 @@ def _difference(view: View, metric: str) -> str:
 
 
 def all_metrics(view: View) -> DisplayTable | None:
-    in_full, glossary = view.content.outline.in_full, view.content.glossary
+    outline, glossary = view.content.outline, view.content.glossary
 
     def value(estimate: MetricValue) -> str:
-        is_whole = declared_name(estimate.words.name) in in_full and estimate.value is not None
-        return repr(estimate.value) if is_whole else estimate.text
+        if estimate.value is None or declared_name(estimate.words.name) not in outline.in_full:
+            return estimate.text
+        if estimate.words.name == "threshold":  # as the caller gave it
+            return f.in_full(estimate.value)
+        return outline.write_threshold(view, estimate.value)
 
     def bound(estimate: MetricValue) -> str:
         is_unproven = estimate.value is not None and estimate.error_bound is None
@@ -146,7 +152,7 @@ def slice_table(
     if reasons:
         why = "; ".join(list(dict.fromkeys(reasons))[:3])
         notes.append(f"{words.title} is undefined in {len(reasons):,} of these: {why}.")
-    return DisplayTable(f"By {by}", header, rows, " ".join(notes)), parts
+    return DisplayTable(f"By {by}", header, rows, " ".join(notes), deciding=(words.title,)), parts
 
 
 def checks(content: Content, most: int = MOST_ROWS) -> DisplayTable | None:
@@ -184,7 +190,9 @@ def checks(content: Content, most: int = MOST_ROWS) -> DisplayTable | None:
     title = f"Checks: {outcome}"
     note = f"{len(rows):,} of {total:,} shown; the checks table has them all."
     marked = [i for i, row in enumerate(rows) if row["result"] not in ("passed", "not tested")]
-    return table_of(title, rows, columns, note if total > len(rows) else "", marked)
+    return table_of(
+        title, rows, columns, note if total > len(rows) else "", marked, ("Requirement", "Found")
+    )
 
 
 def settings(content: Content) -> DisplayTable:

@@ -210,7 +210,7 @@ def _changes_table(title: str, label: Column, rows: Sequence[Change]) -> Display
     has_intervals = any(each.difference.interval for each in rows)
     note = "In brackets: 95% intervals." if has_intervals else ""
     worse = [place for place, each in enumerate(rows) if each.verdict == "worse"]
-    return table_of(title, rows, columns, note, worse)
+    return table_of(title, rows, columns, note, worse, ("Clearly", "Difference"))
 
 
 def _unmatched_table(view: View) -> DisplayTable | None:
@@ -244,4 +244,10 @@ def _mix_table(view: View) -> DisplayTable | None:
         ("Within slices", "within", str),
     ]
     note = "The mix is the part that comes from the slices' shares of the rows having changed."
-    return table_of("The mix of slices, and the change within them", rows, columns, note)
+    return table_of(
+        "The mix of slices, and the change within them",
+        rows,
+        columns,
+        note,
+        deciding=("From the mix", "Within slices"),
+    )

@@ -94,4 +94,4 @@ def explained_table(view: View, most: int = MOST_ROWS) -> DisplayTable | None:
         note += f" The first {most} of {len(of_slices):,} slices; the changes table has all."
     worse = [place for place, each in enumerate(rows) if each.verdict == "worse"]
     title = f"{change.words.title}: how much of the difference the new scores explain"
-    return table_of(title, rows, columns, note, worse)
+    return table_of(title, rows, columns, note, worse, ("Clearly", "Unexplained"))

@@ -87,7 +87,13 @@ def _ranking_table(view: View) -> DisplayTable | None:
     if any(row.get("adjusted_p_value") is not None for row in rows):
         columns.insert(-1, ("Adjusted p", "adjusted_p_value", f.p_value))
         note = "The p-value tests the gap to the best, and allows for the number of candidates."
-    return table_of(f"Candidates ranked by {words.in_sentence}", rows, columns, note)
+    return table_of(
+        f"Candidates ranked by {words.in_sentence}",
+        rows,
+        columns,
+        note,
+        deciding=(words.title, "Adjusted p"),
+    )
 
 
 def _folds_table(view: View, metrics: Sequence[str]) -> DisplayTable | None:

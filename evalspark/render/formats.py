@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import wraps
 from typing import Any
 
@@ -21,6 +21,23 @@ UNITS = ((1e9, "bn"), (1e6, "M"), (1e3, "k"))
 Format = Callable[[float | None], str]
 
 _CURRENCY = ContextVar("currency", default="")
+_SINGLE_STEP = 2.0**-23  # from one float32 to the next, as a share of its size
+_ROUNDED_UP = {digits: Context(digits, ROUND_CEILING) for digits in range(1, 17)}
+_ROUNDED_DOWN = {digits: Context(digits, ROUND_FLOOR) for digits in range(1, 17)}
+
+
+class Abridged(str):
+    """A text that shows less than it stands for. The page copies and downloads it `whole`."""
+
+    whole: str
+
+    @classmethod
+    def of(cls, text: str, whole: str) -> str:
+        if text == whole:
+            return text
+        abridged = cls(text)
+        abridged.whole = whole
+        return abridged
 
 
 def _finite(write: Callable[[float], str]) -> Format:
@@ -92,13 +109,22 @@ def percent(value: float) -> str:
 
 
 @_finite
+def points(value: float) -> str:
+    """A difference of percentages, in percentage points, with two digits if it is small."""
+    if abs(value) < 1e-12:
+        return "0.0 pt"
+    decimals = 1 if abs(value) >= 0.001 else math.ceil(-math.log10(abs(value))) - 1
+    return f"{value * 100:+,.{decimals}f} pt"
+
+
+@_finite
 def depth(value: float) -> str:
     return f"{value * 100:.4g}%"
 
 
 @_finite
 def p_value(value: float) -> str:
-    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+    return Abridged.of("<0.0001", f"{value:.3g}") if value < 1e-4 else f"{value:.4f}"
 
 
 @_finite
@@ -121,18 +147,19 @@ def _significant(value: float, digits: int) -> str:
 
 
 def cut_off(value: float, lower: bool, gap: float = 0.0) -> str:
-    """A short threshold that selects the same rows as the score `value`.
+    """The threshold with the fewest digits that selects the same rows as the score `value`.
 
-    `gap` is how far beyond `value` there is surely no other score. The threshold moves by less
-    than half of that, so that it also holds when it is rounded to the scores' own precision.
+    `gap` is how far beyond `value` there is surely no other score. The threshold keeps clear of
+    that score, so that it also holds when it is rounded to single precision, as the scores may be.
     """
     if math.isfinite(value):
-        for digits in range(4, 17):
-            context = Context(digits, ROUND_CEILING if lower else ROUND_FLOOR)
-            short = float(context.create_decimal(repr(value)))
-            if abs(short - value) < gap * 0.4:
-                value = short
-                break
+        room = max(gap * (1 - _SINGLE_STEP) - abs(value) * _SINGLE_STEP, gap * 0.4)
+        score = Decimal(repr(float(value)))
+        for digits in range(1, 17):
+            context = _ROUNDED_UP[digits] if lower else _ROUNDED_DOWN[digits]
+            short = float(context.create_decimal(score))
+            if abs(short - value) < room:
+                return in_full(short)
     return in_full(value)
 
 

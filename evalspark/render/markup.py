@@ -12,6 +12,7 @@ from evalspark.core.errors import InputError
 from evalspark.core.files import save
 from evalspark.core.version import VERSION
 from evalspark.render import svg
+from evalspark.render.formats import Abridged
 
 PAGE_LIBRARIES = ("jinja2", "matplotlib")
 INSTALL = "pip install matplotlib jinja2"
@@ -61,6 +62,17 @@ def render(template: str, **values: Any) -> Any:
     return Markup(_environment().get_template(template).render(**values))
 
 
+def _with_breaks(figure: str) -> Any:
+    """A table's figure, marked where a narrow screen may break its interval onto a new line."""
+    from markupsafe import Markup
+
+    for start, tag in ((" (", "small"), (" to ", "span")):
+        first, _, rest = figure.partition(start)
+        if rest:
+            return Markup(f"%s <{tag}>%s</{tag}>") % (first, start[1:] + rest)
+    return figure
+
+
 @cache
 def _environment() -> Any:
     import jinja2
@@ -78,6 +90,8 @@ def _environment() -> Any:
         trim_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters["with_breaks"] = _with_breaks
+    environment.tests["abridged"] = lambda text: isinstance(text, Abridged)
     environment.globals.update(layout=svg.layout, grid_size=svg.GRID, version=VERSION)
     return environment
 

@@ -122,7 +122,8 @@ class Outline:
     fairness_metrics: those that lead a comparison between slices.
     condition: words that a tile or a main metric needs beside it, such as "at score >= 0.5".
         With None the metric says nothing here, and is left out of both.
-    in_full: metrics that the list of all metrics shows with every digit.
+    in_full: metrics that are thresholds, which rounding would change.
+    write_threshold: gives such a value's text in a view, so that it selects the same rows.
     proper_names: words that keep their capital when a metric's title is used in a sentence.
     heading: text in which "{models}" and any setting, such as "{label}", are filled in.
     sections: the parts of the page; by default one that lists each of the task's tables.
@@ -143,6 +144,7 @@ class Outline:
     fairness_metrics: tuple[str, ...] = ()
     condition: Callable[[Any, str], str | None] = field(default=lambda view, metric: "")
     in_full: tuple[str, ...] = ()
+    write_threshold: Callable[[Any, float], str] = field(default=lambda view, x: f.in_full(x))
     proper_names: tuple[str, ...] = ()
     heading: str | Callable[[ReportInfo], str] = ""
     facts: tuple[Callable[[Any], list[str]], ...] = ()

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from itertools import zip_longest
 from typing import Any
 
 from evalspark.core.errors import InputError
-from evalspark.render import common_tables, markup, slices
+from evalspark.render import common_tables, markup, packing, slices
 from evalspark.render import formats as f
 from evalspark.render.charts import by_slice
 from evalspark.render.data import ALL_ROWS, Content, Slice, SliceReader, View
@@ -27,12 +27,12 @@ class Budget:
     """How much of a report with many slices a page carries.
 
     views: pairs of model and slice with their own plots and tables.
-    size: the bytes that those views may take, together with the overall ones.
+    size: the bytes that those views may take, each packed alone, with the overall ones.
     listed: rows of the tables of slices, over all models and slicings.
     """
 
-    views: int = 120
-    size: int = 6_000_000
+    views: int = 400
+    size: int = 7_000_000
     listed: int = 1000
 
 
@@ -108,7 +108,9 @@ def render_page(content: Content, budget: Budget, cover: Cover | None = None) ->
         models=_distinct([view.name for view in overall]),
         opening=content.models.index(best) if best in content.models else 0,
         views=views,
-        slices=list(zip(labels, [[], *(parts for _, parts in detailed)], strict=True)),
+        slices=labels,
+        packed_views=packing.pack([view for _, parts in detailed for view in parts]),
+        amounts=dict(f.flattened(content.info.settings.get("profit") or {})),
         slice_sections=[_slice_section(view, numbers, budget) for view in overall],
         left_out=slices.slice_count(content) - len(detailed),
         checks=common_tables.checks(content),
@@ -173,7 +175,7 @@ def _details(content: Content, candidates: list[Slice], room: int) -> list[tuple
     reader, detailed = SliceReader(content, candidates), []
     for part in candidates:
         views = [_view(view, findings_of(view)) for view in reader.views(part)]
-        room -= _size(views)
+        room -= sum(map(packing.size, views))
         if room < 0:
             break
         detailed.append((part, views))
@@ -225,7 +227,8 @@ def _side_by_side(view: View) -> Section:
     outline, items = view.content.outline, []
     peers = [] if outline.overview else view.peers()
     if len(peers) > 1:
-        items.append(common_tables.main_metrics(peers[:_MOST_COMPARED], outline.main_metrics))
+        table = common_tables.main_metrics(peers[:_MOST_COMPARED], outline.main_metrics)
+        items.append(replace(table, text_columns=(0,)))
         if len(peers) > _MOST_COMPARED:
             items[0].note += f" The first {_MOST_COMPARED} of {len(peers)} models."
     return Section("The models side by side", [*items, *build_items(view, outline.side_by_side)])

@@ -8,7 +8,7 @@ from evalspark.inference.multiplicity import are_apart, sign_among_challengers
 from evalspark.inference.simultaneous import change_among_clusters
 from evalspark.render import formats as f
 from evalspark.render import marks
-from evalspark.render.charts import ends, interval_marks
+from evalspark.render.charts import ends, interval_marks, tick_format
 from evalspark.render.data import Row, View
 from evalspark.render.marks import INK, Blank, Chart, Figure
 from evalspark.render.outline import Answer, Finding, Plot
@@ -147,7 +147,9 @@ def difference_chart(view: View, metric: str) -> Figure:
     side = "left" if words.lower_is_better else "right"
     return Chart(
         title,
-        marks.fitted("The model's figure minus the baseline's", [-reach, reach]),
+        marks.fitted(
+            "The model's figure minus the baseline's", [-reach, reach], write=tick_format(words)
+        ),
         y,
         [*interval_marks(ends(estimates), INK), marks.upright(0, y, "No difference")],
         f"To the {side} of zero the model is {words.verdict(1 if side == 'right' else -1)}. Where "
@@ -169,19 +171,23 @@ def comparison_table(view: View, also: Sequence[str] = ()) -> DisplayTable | Non
         tests = [row for row in peer.rows("comparison") if _difference_name(view, row) in shown]
         by_metric = {row["metric"]: row for row in tests}
         ordered = glossary.ordered(by_metric)
-        rows += [{**by_metric[metric], "metric": view.words(metric).title} for metric in ordered]
+        rows += [{**by_metric[metric], "words": view.words(metric)} for metric in ordered]
+
+    def in_unit(key: str) -> Callable[[Row], str]:
+        return lambda row: glossary[_difference_name(view, row) or ""].signed(row[key])
+
     columns: list[Column] = [
         ("Model", "model", name),
-        ("Metric", "metric", plain),
-        ("Difference", "difference", f.amount),
-        ("95% low", "ci_low", f.amount),
-        ("95% high", "ci_high", f.amount),
+        ("Metric", lambda row: row["words"].title, plain),
+        ("Difference", in_unit("difference"), str),
+        ("95% low", in_unit("ci_low"), str),
+        ("95% high", in_unit("ci_high"), str),
         *p_value_columns(view),
         ("Note", "note", plain),
     ]
     title = f"Against the baseline, {name(view.settings.get('baseline'))}"
     note = "The model's figure minus the baseline's, on the same rows."
-    return table_of(title, rows, columns, note)
+    return table_of(title, rows, columns, note, deciding=("Metric", "Difference", "p-value"))
 
 
 def p_value_columns(view: View) -> list[Column]:

@@ -30,6 +30,7 @@ BAND_COLUMNS: list[Column] = [
     ("Part of PSI", "psi", lambda value: f.MISSING if value is None else f"{value:.4f}"),
     ("Note", "note", plain),
 ]
+BAND_SHARES = ("Reference share", "Share now", "Part of PSI")
 
 
 def has_shifted(view: View) -> bool:

@@ -98,7 +98,9 @@ class Shifts:
         note = "The p-value allows for all the slices and dates that were searched."
         metrics = self.result.info.settings["metric"]
         of = f" in the {self.glossary[metrics[0]].in_sentence}" if len(metrics) == 1 else ""
-        return table_of(f"Shifts{of}, worst first", rows, columns, note, marked)
+        return table_of(
+            f"Shifts{of}, worst first", rows, columns, note, marked, ("Change", "Since")
+        )
 
     def charts(self, rows: Sequence[Row]) -> list[marks.Figure]:
         """One for each of the first few series that these shifts are in."""

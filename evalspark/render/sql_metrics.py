@@ -45,4 +45,9 @@ def definitions_table(view: View) -> DisplayTable | None:
         ("Definition", lambda estimate: estimate.words.meaning, plain),
         ("Note", lambda estimate: estimate.note, plain),
     ]
-    return table_of("Definitions", [view[name] for name in view.settings["metrics"]], columns)
+    return table_of(
+        "Definitions",
+        [view[name] for name in view.settings["metrics"]],
+        columns,
+        deciding=("Value", "Minus the baseline's"),
+    )

@@ -28,11 +28,29 @@ class DisplayTable:
     links: dict[int, int] = field(default_factory=dict)
     """For a row, the number of the slice that it opens on the page."""
     folded: bool = False
+    deciding: tuple[str, ...] = ()
+    """The headings of the columns that the page shows next to the first, for narrow screens."""
+    copied: str = ""
+    """The heading of a column whose cells each get a button that copies them."""
+    script_data: dict[str, Any] = field(default_factory=dict)
+    """What a task's script needs to work out the cells again."""
+
+    @property
+    def page_order(self) -> list[int]:
+        """The columns' indexes, in the order in which the page shows them."""
+        others = self.header[1:]
+        deciding = [others.index(heading) + 1 for heading in self.deciding if heading in others]
+        return list(dict.fromkeys([0, *deciding, *range(len(self.header))]))
 
 
 def plain(value: Any) -> str:
     """The format of free text, such as a note. A null is blank."""
     return "" if value is None else f.shorten(f.printable(str(value)), 300)
+
+
+def code(text: str) -> str:
+    """The format of a text that is copied into a program, where every character counts."""
+    return f.Abridged.of(plain(text), text)
 
 
 def name(value: Any) -> str:
@@ -60,6 +78,7 @@ def table_of(
     columns: Sequence[Column],
     note: str = "",
     marked: Iterable[int] = (),
+    deciding: tuple[str, ...] = (),
 ) -> DisplayTable | None:
     """The rows formatted, without the columns that are empty throughout. None without rows."""
     if not rows:
@@ -74,6 +93,8 @@ def table_of(
         note = f"The first {len(first_rows)} of {len(rows):,} rows. {note}".strip()
     header = [heading for heading, _, _ in filled_columns]
     body = [list(row) for row in zip(*(texts for _, _, texts in filled_columns), strict=True)]
-    is_text = [write in (plain, name) for _, write, _ in filled_columns]
+    is_text = [write in (plain, name, code) for _, write, _ in filled_columns]
     text_columns = tuple(index for index in range(len(header)) if is_text[index])
-    return DisplayTable(title, header, body, note, text_columns, frozenset(marked))
+    return DisplayTable(
+        title, header, body, note, text_columns, frozenset(marked), deciding=deciding
+    )

@@ -226,7 +226,9 @@ def _table(trend: Trend, model: str, metrics: list[str], shown: int = MOST_RUNS)
     if not any(row[-1] for row in rows[:shown]):
         header, rows, note = header[:-1], [row[:-1] for row in rows], ""
     title, texts = f"{name(model)}, latest run first", (0, len(columns) + 1)
-    return DisplayTable(title, header, rows, note, texts, frozenset(marked), folded=len(rows) > 15)
+    table = DisplayTable(title, header, rows, note, texts, frozenset(marked), folded=len(rows) > 15)
+    table.deciding, table.script_data = (header[1], "Remarks"), {"model": model}
+    return table
 
 
 def _remark(trend: Trend, shifts: Sequence[Row]) -> str:

@@ -37,11 +37,13 @@ class MetricWords:
 
     def signed(self, value: float | None) -> str:
         """A change of the metric. That of a percentage is in points."""
+        if self.write in (f.percent, f.points):
+            return f.points(value)
+        if self.write is f.signed:
+            return f.signed(value)
         text = self.write(None if value is None else abs(value))
         if self.write is f.ratio and value is not None:
             text = f"{abs(value):.3f}"
-        elif self.write is f.percent and value is not None:
-            text = f"{abs(value) * 100:.{1 if abs(value) >= 0.001 or not value else 2}f} pt"
         return ("-" if value < 0 else "+") + text if value else text
 
     def change_verdict(self, sign: int) -> str:

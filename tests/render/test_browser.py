@@ -3,8 +3,6 @@
 import csv
 import io
 import re
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,18 @@ import pytest
 import evalspark as es
 from evalspark.render import formats as f
 from evalspark.render import markup
+from tests.render.reader import (
+    READ_CELLS,
+    answer,
+    card,
+    cells,
+    downloaded,
+    enter,
+    field,
+    number,
+    page_of,
+    pasted,
+)
 from tests.render.samples import (
     HOSTILE,
     HOSTILE_MODEL,
@@ -24,9 +34,6 @@ from tests.render.samples import (
 
 pytestmark = pytest.mark.process
 
-READ_CELLS = """control => Object.fromEntries(
-  [...control.querySelectorAll("[data-field]")].map(cell => [cell.dataset.field, cell.textContent])
-)"""
 READ_STOPS = f"""(control, depths) => depths.map(depth => {{
   const slider = control.querySelector("[type=range]");
   slider.value = depth;
@@ -39,34 +46,12 @@ CUT_OFF = """() => [...document.querySelectorAll("main *")].filter(part => {
   const box = part.getBoundingClientRect(), hides = getComputedStyle(part).overflowX === "hidden";
   return box.left < 0 || box.right > innerWidth || (hides && part.scrollWidth > part.clientWidth);
 }).map(part => part.outerHTML.slice(0, 80))"""
-
-
-@cache
-def page_of(report):
-    return report.to_html()
-
-
-def number(text):
-    if text == "-":
-        return None
-    return float(text.rstrip("%").replace(",", "")) / (100 if text.endswith("%") else 1)
-
-
-def cells(page):
-    return page.locator(".control:visible").evaluate(READ_CELLS)
-
-
-def field(page, name):
-    return page.locator(f"input[name={name}]:visible")
-
-
-def enter(page, **amounts):
-    for name, value in amounts.items():
-        field(page, name).fill("" if value is None else str(value))
-
-
-def answer(page):
-    return page.locator("[data-topic=cut-off]:visible").text_content()
+HIDDEN_COLUMNS = """() => [...document.querySelectorAll(".grid")].map(
+  table => table.querySelector("[data-deciding]") ?? table.rows[0].cells[1]
+).filter(heading => {
+  const edge = heading.closest(".scroll").getBoundingClientRect().right;
+  return heading.checkVisibility() && heading.getBoundingClientRect().right > edge + 1;
+}).map(heading => heading.textContent)"""
 
 
 def assert_control_shows_tables(page, report, scores, sign, **key):
@@ -221,9 +206,8 @@ def test_the_answer_for_typed_amounts_is_that_of_a_new_evaluation(visit, make, s
     assert answer(page) != original
     # Only an evaluation knows the interval of the profit for these amounts.
     assert answer(page) in re.sub(r" \(95% interval [^)]*\)", "", prose(after))
-    assert "The tables keep the report's own" in page.inner_text(".amounts:visible")
     assert page.locator("[data-topic=stated-amounts]:visible").count() == 0
-    page.get_by_role("button", name="Restore those").click()
+    page.get_by_role("button", name="Restore the report's own").click()
     assert answer(page) == original
 
 
@@ -265,19 +249,12 @@ def test_every_table_is_copied_and_downloaded_with_text_kept_as_text(visit):
     report = es.evaluate_binary(df, label="y", score="s", by="=by", profit=es.Profit(tp=2, fixed=9))
     page = visit(report.to_html(currency="$"))
     assert page.locator(".export").count() == page.locator("table").count()
-    card = page.locator(".card", has=page.get_by_role("heading", name="By =by", exact=True))
-    with page.expect_download() as download:
-        card.get_by_role("button", name="Download CSV").click()
-    header, *rows = csv.reader(io.StringIO(Path(download.value.path()).read_text("utf-8-sig")))
-    assert header[:2] == ["'=by", "Rows"]
-    assert {row[0] for row in rows} == {*(f"'{name}" for name in names[:4]), *names[4:]}
-    assert {(row[1], row[-1]) for row in rows} == {("2000", "1991")}
+    rows = downloaded(page, "By =by")
+    assert {row["'=by"] for row in rows} == {*(f"'{name}" for name in names[:4]), *names[4:]}
+    assert {(row["Rows"], row["Highest profit"]) for row in rows} == {("2000", "1991")}
 
-    card.get_by_role("button", name="Copy").click()
-    page.evaluate("document.body.append(document.createElement('textarea'))")
-    page.locator("textarea").press("ControlOrMeta+v")
-    pasted = csv.reader(io.StringIO(page.input_value("textarea")), delimiter="\t")
-    assert list(pasted) == [header, *rows]
+    card(page, "By =by").get_by_role("button", name="Copy").click()
+    assert list(csv.DictReader(io.StringIO(pasted(page)), delimiter="\t")) == rows
 
 
 def test_the_scripts_write_numbers_as_the_library_does(visit):
@@ -333,6 +310,7 @@ def test_every_page_fits_a_phone(visit, any_report):
     assert page.locator(".plot:visible").count() > 0
     assert page.evaluate(OVERFLOW) <= 0
     assert page.evaluate(CUT_OFF) == []
+    assert page.evaluate(HIDDEN_COLUMNS) == []
 
 
 def test_on_a_phone_a_table_scrolls_with_its_first_column_pinned(visit, credit):

@@ -102,7 +102,7 @@ def test_every_printed_threshold_selects_the_stated_rows(kind, direction, merged
 
     for row in records(tables.groups(view)):
         stated = row.get("With all ties", "-").replace("-", row["Top"])
-        actual_share = share(row.get("Min score") or row["Max score"])
+        actual_share = share(row.get("Score >=") or row["Score <="])
         assert actual_share == pytest.approx(float(stated[:-1]) / 100, abs=0.00055)
     for row in records(operating_points.table(view)):
         stated = row.get("With all ties", "-").replace("-", row["Depth"])
@@ -125,7 +125,7 @@ def test_a_decile_that_ends_in_a_tie_says_what_its_score_selects(credit):
         tables.groups(view_of(credit, "tree", job="partime")),
     )
     (half,) = (row for row in records(table) if row["Top"] == "50%")
-    selected = (rows.tree >= float(half["Min score"])).mean()
+    selected = (rows.tree >= float(half["Score >="])).mean()
     assert selected > 0.5
     assert half["With all ties"] == f"{selected:.1%}"
     assert "shared pro rata" in table.note

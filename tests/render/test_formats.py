@@ -23,6 +23,8 @@ from evalspark.tasks.binary.view.findings import grade
         (f.percent, 0.99996, "99.9960%"),
         (f.percent, None, "-"),
         (f.percent, 0.001875, "0.19%"),
+        (f.points, 0.0123, "+1.2 pt"),
+        (f.points, -0.000042, "-0.0042 pt"),
         (f.ratio, 4.4e-16, "0.000"),
         (f.ratio, math.nan, "-"),
         (f.amount, -math.inf, "-inf"),
@@ -58,7 +60,9 @@ def test_a_printed_cut_off_selects_the_same_rows(lower):
 
 def test_a_cut_off_is_no_longer_than_it_needs_to_be():
     assert f.cut_off(0.3, False, 0.1) == "0.3"
-    assert f.cut_off(0.26196789123, False, 0.001) == "0.2619"
+    assert f.cut_off(0.26196789123, False, 0.001) == "0.261"
+    assert f.cut_off(0.26196789123, True, 0.009) == "0.27"
+    assert f.cut_off(0.31, False, 0.31 - 0.3) == "0.31"
     assert f.cut_off(0.26196789123, False) == "0.26196789123"
     assert f.cut_off(616.0, True, 1) == "616"
     assert f.cut_off(-math.inf, True) == "-inf"

@@ -12,6 +12,7 @@ from evalspark.render.slices import worst
 from evalspark.report.display import content_of
 from evalspark.report.report import result_of
 from tests.render.samples import HOSTILE, changed, credit_rows, ignore_float_errors, prose
+from tests.support.pages import unpacked
 
 
 def content(report):
@@ -120,19 +121,39 @@ def test_ten_thousand_slices_stay_under_8_mb(credit):
     tables = {}
     for name in set(credit.tables) - {"buckets"}:
         logit = result_of(credit).tables[name].where({"model": "logit"})
-        real, count = logit.where({"job": "fixed"}).collect(), 10_000 if name == "metrics" else 120
+        real, count = logit.where({"job": "fixed"}).collect(), 10_000 if name == "metrics" else 400
         names = pa.array([f"{number:060}" for number in range(count)], real["job"].type)
         copies = real.take(np.tile(np.arange(len(real)), count))
         column = names.take(np.repeat(np.arange(count), len(real)))
         copies = copies.set_column(2, real.field("job"), column)
         tables[name] = pa.concat_tables([logit.where({"slice": "overall"}).collect(), copies])
     page = changed(credit, tables, models=("logit",)).to_html()
-    shown = page.count("<template")
+    shown = page.count("<option") - 1
     assert len(page.encode()) < 8_000_000
     assert shown > 50
     assert f"for {shown} of the 10,000 slices" in page
     assert f"the other {10_000 - shown:,}" in page
     assert "The worst 200 of 10,000 slices" in page
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_a_month_of_days_in_three_regions_is_whole_and_under_2_mb():
+    random, count = np.random.default_rng(0), 180_000
+    score = 1 / (1 + np.exp(random.normal(1.5, 1.5, count)))
+    rows = {
+        "y": random.random(count) < score,
+        "score": score,
+        "day": np.datetime64("2026-03-01") + random.integers(0, 30, count),
+        "region": random.choice(["north", "south", "west"], count),
+    }
+    profit = es.Profit.campaign(4, 1)
+    report = es.evaluate_binary(
+        pa.table(rows), "y", "score", by="region", time="day", profit=profit
+    )
+    page = report.to_html()
+    assert len(page.encode()) < 2_000_000
+    assert unpacked(page).count("<h3>ROC curve</h3>") == 1 + 3 + 30 + 3 * 30
 
 
 def test_a_page_takes_a_title_notes_and_a_currency(credit):

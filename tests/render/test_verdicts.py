@@ -79,7 +79,9 @@ def test_verdicts_count_users_and_differences_stand_beside_their_metrics():
     assert "a lead of 0.089, on 1,114 users." in prose(report)
     (row,) = table_rows(report, "metrics", model="logit", metric="recall_difference@fpr=0.05")
     lines = re.findall(r"<tr.*?</tr>", report.to_html(), re.DOTALL)
-    assert any(">recall@fpr=0.05<" in x and f"{row['value'] * 100:+.1f} pt (" in x for x in lines)
+    assert any(
+        ">recall@fpr=0.05<" in x and f"{row['value'] * 100:+.1f} pt <small>(" in x for x in lines
+    )
     assert not any("_difference" in line for line in lines)
     assert not any(">prevalence<" in line and " pt" in line for line in lines)
 

@@ -5,18 +5,27 @@ const address = (() => {
   const read = () => (values = new URLSearchParams(location.hash.slice(1)));
   const announce = () => listeners.forEach((listener) => listener());
 
-  // Browsers limit how often the address may change, and a notebook's frame has none.
-  function writeSoon() {
+  const exists = location.protocol !== "about:"; // a notebook's frame has none
+  const link = () => location.href.split("#")[0] + (String(values) && `#${values}`);
+
+  function write() {
     clearTimeout(writing);
-    if (location.protocol === "about:") return;
-    writing = setTimeout(() => history.replaceState(null, "", `${location.href.split("#")[0]}#${values}`), 150);
+    if (exists) history.replaceState(null, "", link());
   }
 
-  window.addEventListener("hashchange", () => {
+  // Browsers limit how often the address may change.
+  function writeSoon() {
+    clearTimeout(writing);
+    writing = setTimeout(write, 150);
+  }
+
+  window.addEventListener("popstate", () => {
+    clearTimeout(writing);
     document.activeElement?.blur(); // or the field would keep its text
     read();
     announce();
   });
+  if (exists) (document.querySelector(".switches") ?? document.querySelector("header")).append(copyButton("Copy link", link));
   read();
 
   return {
@@ -34,6 +43,13 @@ const address = (() => {
       }
       writeSoon();
       announce();
+    },
+    // Makes the changes of `move` a new entry of the history, so that Back undoes them.
+    visit(move) {
+      write();
+      if (exists) history.pushState(null, "", link());
+      move();
+      write();
     },
     onChange: (listener) => listeners.push(listener),
   };

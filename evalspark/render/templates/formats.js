@@ -32,8 +32,40 @@ const format = (() => {
     count: finite((value) => (within(value, 1) ? fixed(value, 1).replace(/\.0$/, "") : amount(value))),
     money: finite(money),
     percent: finite(percent),
+    depth: (value) => `${Number((100 * value).toPrecision(4))}%`,
     times: finite((value) => (Math.abs(value) < 1000 ? fixed(value, 2) : amount(value))),
     tick: (value) => digits(value, { notation: Math.abs(value) < 1e4 ? "standard" : "compact", maximumSignificantDigits: 4 }),
   };
 })();
 
+
+// The number that a reader typed: null for no text, and NaN for text that is no number. A comma is
+// the decimal sign in "0,5" and groups the digits of "1,500.5". In "1,500" it could be either.
+const EITHER_COMMA = /^[-+]?[1-9]\d{0,2},\d{3}$/;
+
+function typedNumber(typed) {
+  const text = typed.trim().replace("−", "-");
+  if (!text) return null;
+  if (EITHER_COMMA.test(text)) return NaN;
+  const isGrouped = /^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/.test(text);
+  const plain = isGrouped ? text.replaceAll(",", "") : text.replace(",", ".");
+  const isNumber = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(plain) && Number.isFinite(Number(plain));
+  return isNumber ? Number(plain) : NaN;
+}
+
+// Marks a field as valid or not, and gives a sentence on what is wrong with it, if anything is.
+function checkField(input) {
+  const [text, { min, max }] = [input.value.trim(), input.dataset];
+  const value = typedNumber(text);
+  let advice = "";
+  if (EITHER_COMMA.test(text)) {
+    advice = `write ${text.replace(",", "")} or ${Number(text.replace(",", "."))}`;
+  } else if (value !== null && !(value >= (min ?? -Infinity) && value <= (max ?? Infinity))) {
+    advice = "enter a number";
+    if (min) advice += max ? ` from ${min} to ${max}` : ` of ${min} or more`;
+  } else if (input.closest(".amounts") && Math.abs(value) > 1e100) {
+    advice = "enter a smaller number";
+  }
+  input.setCustomValidity(advice);
+  return advice && `${input.labels[0].textContent.trim()}: ${advice}.`;
+}

@@ -15,6 +15,22 @@ function on(type, selector, listener) {
   });
 }
 
+// navigator.clipboard is not available over plain HTTP, nor in a notebook's frame.
+function copyButton(label, makeText) {
+  const button = element("button", { type: "button", className: "copy" }, label);
+  button.addEventListener("click", () => {
+    const fill = (event) => {
+      event.clipboardData.setData("text/plain", makeText());
+      event.preventDefault();
+    };
+    document.addEventListener("copy", fill);
+    button.textContent = document.execCommand("copy") ? "Copied" : "The browser refused to copy";
+    document.removeEventListener("copy", fill);
+    setTimeout(() => (button.textContent = label), 2000);
+  });
+  return button;
+}
+
 let folded = [];
 window.addEventListener("beforeprint", () => {
   folded = all("details:not([open])");

@@ -50,6 +50,7 @@ _FIXED = {
     "times": NumberFormat("#,##0.00", 1e-2),
     "signed": NumberFormat("+0.0000;-0.0000;0.0000", 1e-4),
     "percent": NumberFormat("0.0%", 1e-3),
+    "points": NumberFormat("+0.0%;-0.0%;0.0%", 1e-3),
     "depth": NumberFormat("0.00%", 1e-4),
     "p_value": NumberFormat("0.0000", 1e-4),
     "bound": NumberFormat("0.0E+00;-0.0E+00;0"),

@@ -179,7 +179,7 @@ def _edges(ranked: SortedBuckets, settings: BinarySettings) -> np.ndarray:
     """The points of each range that the report could name or show, apart from the hull's."""
     model, points = settings.models[ranked.model], settings.points_for(ranked.overall)
     keep = curves.evenly_spaced(ranked, 2 * points)
-    keep |= ranked.size <= points
+    keep |= (ranked.size <= points) | curves.top_of_the_list(ranked, settings)
     if bands := settings.bands_of(model):
         keep[:, 1:-1] |= np.diff(band_of(ranked.best, bands, model), axis=1) != 0
 
@@ -191,9 +191,7 @@ def _edges(ranked: SortedBuckets, settings: BinarySettings) -> np.ndarray:
     for point in settings.at:
         bucket = select(ranked, point, model).bucket
         named += [bucket, bucket + 1]
-    ends = [*PERCENT_STEPS, *settings.group_ends]
-    if settings.rare:
-        ends += TOP_DEPTHS
+    ends = [*PERCENT_STEPS, *settings.group_ends, *TOP_DEPTHS]
     depths = np.array(ends) * ranked.total("weight")
     crossings = [("weight", depths), ("weight", ranked.total("positives"))]
     if settings.max_fpr is not None:

@@ -31,6 +31,7 @@ BINARY = {
     "thresholds": columns(
         "threshold tp fp fn tn precision recall fpr f1 accuracy depth lift net_benefit "
         + interval_names("precision")
+        + " next_score"
     ),
     "roc": columns("threshold fpr tpr on_hull:flag hull_slope ci_low ci_high"),
     "lift": columns(
@@ -139,8 +140,7 @@ def _tables(f: SufficientStatistics, schemas: dict[str, pa.Schema]) -> dict[str,
     tables |= metric_tables(ranked.keys, (*METRICS, *at_points), f, f.jackknife)
 
     # Last, because the curves show every point that a metric has named.
-    points = settings.points_for(ranked.overall)
-    keep, corner = curves.thinned(ranked, f.corners, points, f.named_points)
+    keep, corner = curves.thinned(ranked, f.corners, settings, f.named_points)
     owner, along_curve = curves.curves(f, keep, corner)
     bands_on_curves.along_curves(f, keep, along_curve)
     for name, values in along_curve.items():

@@ -16,6 +16,7 @@ from evalspark.render.marks import ALARM, BLUE, Chart, Figure, Mark
 from evalspark.render.outline import Finding, Outline, Overview, Plot, SectionPlan, TrendPlan, names
 from evalspark.render.psi import (
     BAND_COLUMNS,
+    BAND_SHARES,
     RULE_OF_THUMB,
     both_samples,
     has_shifted,
@@ -257,7 +258,9 @@ def bands_table(view: View) -> DisplayTable | None:
     if len(rows) < len(every):
         note = f"The {len(rows)} of {len(every):,} bands that add most; "
         note += "the drift table has them all."
-    return table_of("Bands", rows, [("Band", "label", plain), *BAND_COLUMNS], note)
+    return table_of(
+        "Bands", rows, [("Band", "label", plain), *BAND_COLUMNS], note, deciding=BAND_SHARES
+    )
 
 
 OUTLINE = Outline(

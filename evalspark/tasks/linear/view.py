@@ -148,7 +148,9 @@ def coefficients_table(view: View) -> DisplayTable | None:
         notes.append("The standard errors are robust (HC3), to allow for the sampling weights.")
     order = {feature: index for index, feature in enumerate(view.settings["features"])}
     rows = sorted(view.rows("coefficients"), key=lambda row: order.get(row["feature"], -1))
-    return table_of("Coefficients", rows, columns, " ".join(notes))
+    return table_of(
+        "Coefficients", rows, columns, " ".join(notes), deciding=("Coefficient", "p-value")
+    )
 
 
 def _step_label(step: Row) -> str:
@@ -170,7 +172,11 @@ def steps_table(view: View) -> DisplayTable | None:
     ]
     if view.settings.get("cluster"):
         columns.insert(3, ("Design effect", "design_effect", f.times))
-    return table_of("Selection steps", view.rows("steps"), columns, _on_clusters(view))
+    criterion = view.settings.get("criterion")
+    criterion = "mallows_cp" if criterion == "cp" else criterion
+    deciding = tuple(heading for heading, field, _ in columns if field == criterion)
+    note = _on_clusters(view)
+    return table_of("Selection steps", view.rows("steps"), columns, note, deciding=deciding)
 
 
 OUTLINE = Outline(

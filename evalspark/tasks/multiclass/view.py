@@ -15,7 +15,7 @@ from evalspark.render.findings import against_majority, undefined
 from evalspark.render.marks import INK, Chart, Dots, Figure, Mark, Matrix
 from evalspark.render.outline import Finding, Outline, Plot, SectionPlan, TrendPlan, names
 from evalspark.render.paired import against_baseline, best_model, comparison_plot, comparison_table
-from evalspark.render.tables import Column, DisplayTable, error_bound, name, plain, table_of
+from evalspark.render.tables import Column, DisplayTable, error_bound, name, table_of
 
 MOST_CLASSES = 12
 
@@ -163,7 +163,12 @@ def classes_table(view: View) -> DisplayTable | None:
         ("AUC", "roc_auc", f.ratio),
         ("AUC bound", "error_bound", error_bound),
     ]
-    return table_of("Classes, weakest first", by_weakness(view.rows("classes")), columns)
+    return table_of(
+        "Classes, weakest first",
+        by_weakness(view.rows("classes")),
+        columns,
+        deciding=("F1", "Precision", "Recall"),
+    )
 
 
 def class_intervals_table(view: View) -> DisplayTable | None:
@@ -179,8 +184,14 @@ def class_intervals_table(view: View) -> DisplayTable | None:
         if any(texts.values()):
             rows.append({"class": row["class"], **texts})
     columns: list[Column] = [("Class", "class", name)]
-    columns += [(title, column, plain) for title, column, _ in figures]
-    return table_of("95% intervals of the classes", rows, columns, f"They rest on {view.units}.")
+    columns += [(title, column, str) for title, column, _ in figures]
+    return table_of(
+        "95% intervals of the classes",
+        rows,
+        columns,
+        f"They rest on {view.units}.",
+        deciding=("F1",),
+    )
 
 
 def _interval(row: Row, column: str) -> tuple[float | None, float | None]:

@@ -171,7 +171,13 @@ def deciles_table(view: View) -> DisplayTable | None:
             "The mean actual value has no interval where it never varies, rests on too few rows "
             "or clusters, or comes from a stored run that lacks the sums."
         )
-    return table_of("Deciles of the prediction", rows, columns, " ".join(notes))
+    return table_of(
+        "Deciles of the prediction",
+        rows,
+        columns,
+        " ".join(notes),
+        deciding=("Mean error", "Mean prediction", "Mean actual"),
+    )
 
 
 def _comparison_table(view: View) -> DisplayTable | None:

@@ -1,5 +1,7 @@
 """What the page, the plot and the summary of a search for weak slices show."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evalspark.inference.jackknife import FEWEST_CLUSTERS
@@ -8,7 +10,7 @@ from evalspark.render import marks
 from evalspark.render.data import Row, View
 from evalspark.render.marks import ALARM, INK, Blank, Chart, Figure
 from evalspark.render.outline import Finding, Outline, Plot, SectionPlan, TrendPlan, names
-from evalspark.render.tables import Column, DisplayTable, plain, table_of
+from evalspark.render.tables import Column, DisplayTable, code, plain, table_of
 
 _SPELLED_OUT = 3
 
@@ -145,7 +147,7 @@ def weak_slices_table(view: View) -> DisplayTable | None:
     rows = view.rows("weak_slices")
     columns: list[Column] = [
         ("Rank", "rank", plain),
-        ("Rule", "rule", plain),
+        ("Rule", "rule", code),
         ("Rows", "rows", f.count),
     ]
     loss: list[Column] = [("Loss", "loss", f.amount), ("95% interval", _interval, str)]
@@ -168,7 +170,10 @@ def weak_slices_table(view: View) -> DisplayTable | None:
         if _has_bias(view):
             columns += [("Errors are", "fault", plain), ("Mean error", "mean_error", f.amount)]
     title = f"Weak slices, {'clearest' if _is_excess(view) else 'worst'} first"
-    return table_of(title, rows, [*columns, ("q-value", "q_value", f.p_value)], note)
+    columns.append(("q-value", "q_value", f.p_value))
+    deciding = ("Rule", "Scores are" if _is_excess(view) else "Loss")
+    table = table_of(title, rows, columns, note, deciding=deciding)
+    return table and replace(table, copied="Rule")
 
 
 OUTLINE = Outline(

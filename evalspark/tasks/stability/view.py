@@ -12,6 +12,7 @@ from evalspark.render.marks import Figure
 from evalspark.render.outline import Finding, Outline, Plot, SectionPlan, TrendPlan, names
 from evalspark.render.psi import (
     BAND_COLUMNS,
+    BAND_SHARES,
     RULE_OF_THUMB,
     has_shifted,
     largest_shift,
@@ -121,7 +122,12 @@ def stability_chart(view: View) -> Figure:
 
 
 def bands_table(view: View) -> DisplayTable | None:
-    return table_of("Score bands", _bands(view), [("Score", "label", plain), *BAND_COLUMNS])
+    return table_of(
+        "Score bands",
+        _bands(view),
+        [("Score", "label", plain), *BAND_COLUMNS],
+        deciding=BAND_SHARES,
+    )
 
 
 OUTLINE = Outline(

@@ -127,7 +127,7 @@ def control_response_rate(f: UpliftStatistics) -> Estimate:
     -1,
     1,
     None,
-    "signed",
+    "points",
 )
 def ate(f: UpliftStatistics) -> Estimate:
     value, low, high = variances.effect(f.sums)
@@ -169,7 +169,7 @@ def auuc(f: UpliftStatistics) -> Estimate:
     "AUTOC",
     "the effect in the top of the list minus the average effect, averaged over all depths",
     better="higher",
-    shown_as="signed",
+    shown_as="points",
 )
 def autoc(f: UpliftStatistics) -> Estimate:
     bound = curves.autoc_error_bound(f.ranked) if f.is_open.any() else 0.0

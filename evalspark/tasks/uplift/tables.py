@@ -36,7 +36,7 @@ UPLIFT = {
     "metrics": schemas.METRICS,
     "qini_curve": schemas.columns(
         "depth threshold contacts qini uplift profit qini_ci_low qini_ci_high uplift_ci_low "
-        "uplift_ci_high profit_ci_low profit_ci_high"
+        "uplift_ci_high profit_ci_low profit_ci_high next_score"
     ),
     "uplift": schemas.columns(
         "group:int depth min_score max_score treated controls treated_response_rate "
@@ -105,6 +105,7 @@ def _curve(figures: UpliftStatistics) -> pa.Table:
     values = {
         "depth": shown.weight / ranked.total("weight")[owner, 0],
         "threshold": ranked.worst[owner, bucket],
+        "next_score": ranked.next_score(owner, bucket + 1),
         "contacts": shown.weight,
         "qini": known * curves.qini(shown) * curves.arm_scale(figures.totals, "treated")[owner, 0],
         "uplift": known * curves.uplift(shown),

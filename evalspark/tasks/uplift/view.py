@@ -25,6 +25,16 @@ def _depth_axis(views: Sequence[View], what: str = "Share contacted") -> marks.A
     return marks.share_axis(f"{what}, {ends.pop() if len(ends) == 1 else 'best'} score first")
 
 
+def _printed(view: View, score: float) -> str:
+    """With the fewest digits that select the same rows. An older run does not say which do."""
+    points = (row for row in view.rows("qini_curve") if row["threshold"] == score)
+    point = next(points, {})
+    gap = math.inf if point.get("depth") == 1 else 0.0
+    if point.get("next_score") is not None:
+        gap = abs(score - point["next_score"])
+    return f.cut_off(score, view.lowest_first, gap)
+
+
 def facts(view: View) -> list[str]:
     share, propensity = view["treated_share"], view.settings["propensity"]
     phrases = [] if share.value is None else [f"{share.text} treated"]
@@ -55,7 +65,7 @@ def _profit(view: View) -> Answer | None:
         return Answer("Contact nobody.", detail, alarming=True, topic="profit")
     if depth.value == 1:
         return Answer("Contact everyone.", f"That earns {best.with_uncertainty}.", topic="profit")
-    threshold = f.cut_off(view.value("max_profit_threshold") or 0, view.lowest_first)
+    threshold = _printed(view, view.value("max_profit_threshold") or 0)
     everyone = f.money(view.rows("qini_curve")[-1]["profit"])
     return Answer(
         f"Contact the top {depth.text} by {view.name}.",
@@ -285,7 +295,7 @@ def groups_table(view: View) -> DisplayTable | None:
     points = in_points(*(row["uplift"] for row in rows))
 
     def interval(row: Row) -> str:
-        return row["note"] or f"{points(row['ci_low'])} to {points(row['ci_high'])}"
+        return "" if row["note"] else f"{points(row['ci_low'])} to {points(row['ci_high'])}"
 
     columns: list[Column] = [
         ("Group", "group", f.count),
@@ -295,10 +305,11 @@ def groups_table(view: View) -> DisplayTable | None:
         ("Treated rate", "treated_response_rate", f.percent),
         ("Control rate", "control_response_rate", f.percent),
         ("Uplift", "uplift", points),
-        ("95% interval", interval, plain),
+        ("95% interval", interval, str),
+        ("Note", "note", plain),
     ]
     note = "Uplift is the treated response rate minus the controls', in percentage points."
-    return table_of("Uplift by group", rows, columns, note)
+    return table_of("Uplift by group", rows, columns, note, deciding=("Uplift", "95% interval"))
 
 
 OUTLINE = Outline(
@@ -309,6 +320,7 @@ OUTLINE = Outline(
     ),
     slice_metrics=names("qini autoc ate max_profit"),
     in_full=names("max_profit_threshold"),
+    write_threshold=_printed,
     proper_names=("Qini",),
     heading="The effect of '{treatment}' on '{label}', ranked by {models}",
     facts=(facts,),

@@ -224,3 +224,20 @@ def test_runs_of_negatives_give_what_their_distinct_scores_give(monkeypatch, sha
     monkeypatch.setattr(partitioners, "has_numpy", lambda *version: False)
     monkeypatch.setattr(exact.RangeSummary, "_replace", lambda summary, **_: summary)
     assert_same_tables(quick, report(condensed))
+
+
+@pytest.mark.parametrize("direction", ["higher", "lower"])
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_the_top_of_a_list_with_rare_positives_keeps_its_points(both_ways, direction, weight):
+    rows, sign = sample(6_000, weighted=True), 1 if direction == "higher" else -1
+    label = rows.label * (np.arange(6_000) % 50 == 0)
+    rows = rows.but(label=label if sign > 0 else 1 - label)
+    scores = sign * np.unique(sign * rows.score[(rows.weight > 0) | (weight is None)])[::-1]
+    following = dict(zip([None, *scores], [*scores, None], strict=True))
+    for report in both_ways(rows, direction, weight=weight, points=100):
+        points = sorted(rows_of(report, "thresholds"), key=lambda row: row["depth"])
+        assert [row["threshold"] for row in points[1:201]] == scores[:200].tolist()
+        depths = np.array([row["depth"] for row in points[200:] if row["depth"] <= 0.1])
+        assert (depths[1:] / depths[:-1]).max() < 1.06
+        assert all(row["next_score"] == following[row["threshold"]] for row in points)
+        assert len(points) < 400

@@ -90,7 +90,7 @@ def test_thinning_keeps_the_threshold_the_optima_and_the_hull():
     rows = sample(20_000)
     result = exactly(rows, points=100, models=(Model(stated_threshold=0.31),))
     roc, values = result.rows("roc"), result.values()
-    assert 90 <= len(roc) <= 110
+    assert 90 <= len(roc) <= 125
     shown = {row["threshold"] for row in roc}
     assert rows.score[rows.score >= 0.31].min() in shown
     assert {values[f"{name}_threshold"] for name in ("ks", "best_f1", "best_accuracy")} <= shown

@@ -10,6 +10,7 @@ import pytest
 
 import evalspark as es
 from tests.support.compare import rows_of
+from tests.support.pages import unpacked
 
 pytestmark = pytest.mark.filterwarnings("ignore:The slices of")
 
@@ -62,7 +63,7 @@ def test_nothing_that_is_shown_has_a_person(tmp_path):
     report.to_excel(tmp_path / "book.xlsx", tables=list(report.tables))
     with zipfile.ZipFile(tmp_path / "book.xlsx") as book:
         sheets = "".join(book.read(name).decode(errors="ignore") for name in book.namelist())
-    page = report.to_html()
+    page = unpacked(report.to_html())
     assert "1 with too few rows to name" in page
     text = "".join([sheets, page, str(report), json.dumps(report.settings)]).replace(",", "")
     assert "secret" not in text

@@ -204,7 +204,7 @@ def test_the_summary_and_the_page_show_the_classes_intervals():
     report = evaluate(simulated(300))
     row = rows_of(report, "classes", model="new")[0]
     text = f"{row['recall_ci_low']:.1%} to {row['recall_ci_high']:.1%}"
-    assert text in report.to_html()
+    assert text in report.to_html().replace("<span>", "")
     assert text in summary_text(result_of(report))
 
 

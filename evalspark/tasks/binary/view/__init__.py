@@ -15,7 +15,7 @@ from evalspark.tasks.binary.view import (
     targeting,
 )
 
-_SCRIPTS = "curve profit profit_sentence profit_chart amounts control"
+_SCRIPTS = "curve profit profit_sentence zoom profit_chart profit_tables amounts control"
 
 
 def _targeting_title(view: View) -> str:
@@ -46,6 +46,7 @@ OUTLINE = Outline(
     in_full=names(
         "threshold best_f1_threshold best_accuracy_threshold ks_threshold max_profit_threshold"
     ),
+    write_threshold=cutoffs.printed,
     proper_names=("Gini", "Brier", "Matthews", "Cohen's"),
     facts=(findings.facts,),
     findings=(findings.findings,),

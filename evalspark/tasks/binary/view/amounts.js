@@ -1,5 +1,4 @@
 // The form for the amounts. The address holds those that differ from the report's own.
-const numberOrNull = (text) => (text === "" ? null : Number(text));
 const asRendered = new WeakMap();
 
 // Remembers a part of the page as the report made it, and puts that back.
@@ -10,26 +9,24 @@ function restored(part) {
   return part;
 }
 
-// Fills the form from the address, and gives the amounts. An invalid one is not used.
-function readAmounts(form) {
-  const [amounts, mistakes] = [{}, []];
-  let changed = false;
-  for (const input of all("input", form)) {
-    input.disabled = false;
-    const typed = address.get(input.name) === "" ? "" : address.number(input.name);
-    if (input !== document.activeElement) input.value = typed ?? input.defaultValue;
-    const isValid = input.validity.valid && !(Math.abs(input.valueAsNumber) > 1e100);
-    amounts[input.name] = numberOrNull(isValid ? input.value : input.defaultValue);
-    changed ||= amounts[input.name] !== numberOrNull(input.defaultValue);
-    if (!isValid) mistakes.push(`${input.labels[0].textContent.trim()}: enter a number${allowedRange(input)}.`);
-  }
-  Object.assign(form.querySelector(".mistake"), { textContent: mistakes.join(" "), hidden: !mistakes.length });
-  return { amounts, changed };
+const defaultAmounts = (form) => Object.fromEntries(all("input", form).map((input) => [input.name, typedNumber(input.defaultValue)]));
+
+function showMistakes(card, inputs) {
+  const text = inputs.map(checkField).filter(Boolean).join(" ");
+  Object.assign(card.querySelector(".mistake"), { textContent: text, hidden: !text });
 }
 
-function allowedRange({ min, max }) {
-  if (max) return ` from ${min} to ${max}`;
-  return min ? ` of ${min} or more` : "";
+// Fills the form from the address, and gives the amounts. An invalid one is not used.
+function readAmounts(form) {
+  const [inputs, stated] = [all("input", form), defaultAmounts(form)];
+  for (const input of inputs) {
+    input.disabled = false;
+    if (input !== document.activeElement) input.value = address.get(input.name) ?? input.defaultValue;
+  }
+  showMistakes(form, inputs);
+  const amounts = { ...stated };
+  for (const input of inputs.filter(({ validity }) => validity.valid)) amounts[input.name] = typedNumber(input.value);
+  return { amounts, changed: inputs.some(({ name }) => amounts[name] !== stated[name]) };
 }
 
 function showAnswer(view, said, best) {
@@ -46,7 +43,7 @@ function showAnswer(view, said, best) {
   view.querySelector(".tiles")?.append(element("div", { className: "typed" }, element("dt", {}, "Highest profit"), figure));
 }
 
-// Brings the answer, the form and the chart up to date. Gives the profit and its best stop, if any.
+// Brings all that holds a profit up to date. Gives the depth that matters, and the profit and its best stop, if any.
 function showAmounts(view) {
   const [form, curve] = [view.querySelector(".amounts"), curveOf(view)];
   const { amounts, changed } = readAmounts(form);
@@ -59,7 +56,7 @@ function showAmounts(view) {
   if (!isKnown) {
     optimum.replaceChildren("With a gain and a cost, the page finds the most profitable cut-off.");
     showAnswer(view, null);
-    return {};
+    return { useful: curve.reach };
   }
 
   const models = Array.from({ length: curve.models }, (_, model) => curveOf(viewOf(model))).map(
@@ -71,13 +68,17 @@ function showAmounts(view) {
   const caveat = changed ? boundSentence(curve, best) : "";
   showAnswer(view, changed && { ...said, detail: `${said.detail} ${caveat}`.trim() }, best);
   optimum.replaceChildren(element("b", {}, said.lead), ` The profit is ${format.money(best.value)}. ${caveat}`);
-  drawProfit(chart.querySelector("figure"), curve.overlaid.map((model) => models[model]).filter(Boolean), profit, !changed);
-  return { profit, best };
+  const overlaid = curve.overlaid.map((model) => models[model]).filter(Boolean);
+  const useful = usefulDepth(curve, overlaid.map((model) => model.best.point.depth));
+  drawProfit(chart.querySelector("figure"), overlaid, profit, !changed, showsWholeList() ? 1 : useful);
+  showProfitTables(view, form, changed && { amounts, profit, best });
+  return { useful, profit, best };
 }
 
 on("input", ".amounts input", (input) => {
-  const isStated = !input.validity.badInput && numberOrNull(input.value) === numberOrNull(input.defaultValue);
-  address.set({ [input.name]: isStated || input.validity.badInput ? null : input.value });
+  const value = typedNumber(input.value);
+  const text = Number.isNaN(value) ? input.value : String(value ?? "");
+  address.set({ [input.name]: value === typedNumber(input.defaultValue) ? null : text });
 });
 on("click", ".amounts .link", (button) => {
   const inputs = all("input", button.closest(".amounts"));

@@ -140,7 +140,14 @@ def table(view: View) -> DisplayTable | None:
     note = "The p-value tests the observed rate against the predicted one."
     if failing:
         note += f" A row is off if it fails at the 5% level over all {len(rows)} tests."
-    return table_of("Calibration tests", rows, columns, note, failing)
+    return table_of(
+        "Calibration tests",
+        rows,
+        columns,
+        note,
+        failing,
+        ("Verdict", "Predicted", "Observed", "p-value"),
+    )
 
 
 def failed_table(view: View) -> DisplayTable | None:

@@ -36,7 +36,17 @@ function placeMarker(marker, point) {
   }
 }
 
-function showControl(view, { profit, best }) {
+// It reaches as far as matters, and to the cut-off. It does not shrink under the reader's hand.
+function showSlider(control, point, useful) {
+  const slider = control.querySelector("[type=range]");
+  const least = slider === document.activeElement ? Number(slider.max) : useful;
+  const reach = showsWholeList() ? 1 : Math.max(least, point.depth > least ? roundedUp(point.depth) : 0);
+  Object.assign(slider, { max: reach, value: point.depth });
+  slider.setAttribute("aria-valuetext", `${point.rule}, ${format.percent(point.depth)}`);
+  control.querySelector(".reached").textContent = reach < 1 ? `The top ${format.depth(reach)}` : "Everybody";
+}
+
+function showControl(view, { useful, profit, best }) {
   const [control, curve, kind] = [view.querySelector(".control"), curveOf(view), typedKind()];
   const point = kind ? curve.at(kind, address.number(kind)) : (best?.point ?? presetPoint(curve, ...curve.start));
   cutOff = { ...point, profit: profit?.at(point) };
@@ -50,9 +60,8 @@ function showControl(view, { profit, best }) {
   for (const marker of all("[data-follows]", view)) placeMarker(marker, cutOff);
   for (const part of all(".earned, [data-kind=best]", control)) part.hidden = !profit;
 
-  const slider = control.querySelector("[type=range]");
-  slider.value = point.depth;
-  slider.setAttribute("aria-valuetext", `${point.rule}, ${texts.depth}`);
+  showSlider(control, point, useful);
+  offerZoom(view, useful);
   const typed = {
     threshold: kind === "threshold" || point.stop < curve.last ? point.threshold : "",
     depth: Number((100 * point.depth).toPrecision(4)),
@@ -62,6 +71,7 @@ function showControl(view, { profit, best }) {
     const value = typed[input.name];
     if (input !== document.activeElement) input.value = Number.isFinite(Number(value)) ? value : "";
   }
+  showMistakes(control, all("[name]", control));
   for (const preset of all("[data-kind]", control)) {
     const { kind: presetKind, value } = preset.dataset;
     const depth = presetKind === "best" ? best?.point.depth : presetPoint(curve, presetKind, value).depth;
@@ -70,7 +80,9 @@ function showControl(view, { profit, best }) {
 }
 
 on("view-shown", "article", (view) => {
+  const form = document.querySelector(".amounts");
   if (curveOf(view)) showControl(view, showAmounts(view));
+  else if (form) showProfitTables(view, form, readAmounts(form).changed); // the tables of slices remain
 });
 // The same threshold means something else to another model, so the depth is kept.
 on("model-left", "article", (view) => {
@@ -78,7 +90,7 @@ on("model-left", "article", (view) => {
 });
 on("input", ".control [type=range]", (slider) => {
   const curve = curveOf(shownView);
-  chooseStop(curve, curve.nearest(slider.valueAsNumber));
+  chooseStop(curve, curve.nearest(slider.valueAsNumber, Number(slider.max)));
 });
 on("keydown", ".control [type=range]", (_, event) => {
   const way = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 }[event.key];
@@ -88,8 +100,10 @@ on("keydown", ".control [type=range]", (_, event) => {
   const beyond = curve.stops.filter(({ depth }) => way * (depth - cutOff.depth) > SLACK);
   if (beyond.length) chooseStop(curve, beyond.at(way > 0 ? 0 : -1));
 });
-on("input", ".control [name]", ({ name, value, valueAsNumber }) => {
-  if (value) choose(name, name === "depth" ? Number((valueAsNumber / 100).toPrecision(15)) : value);
+on("input", ".control [name]", (input) => {
+  const [{ name }, value] = [input, typedNumber(input.value)];
+  showMistakes(input.closest(".control"), [input]);
+  if (value !== null && input.validity.valid) choose(name, name === "depth" ? Number((value / 100).toPrecision(15)) : value);
 });
 // Once the reader leaves a field, it shows the cut-off that is in force.
 on("focusout", ".control [name]", () => setTimeout(() => address.set({})));

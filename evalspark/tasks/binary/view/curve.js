@@ -1,4 +1,4 @@
-// A model's stops on one slice, as control.py gives them, and the cut-off that a reader asks for.
+// A model's stops on one slice, as panels.py gives them, and the cut-off that a reader asks for.
 // Stop 0 selects nobody, and the last one everybody.
 const SLACK = 1e-12;
 const curves = new WeakMap();
@@ -44,8 +44,8 @@ class Curve {
     return this.skipped[stop] === "1";
   }
 
-  nearest(depth) {
-    const distance = (point) => Math.abs(point.depth - depth);
+  nearest(depth, deepest = 1) {
+    const distance = (point) => (point.depth > deepest + SLACK ? Infinity : Math.abs(point.depth - depth));
     return this.stops.reduce((best, point) => (distance(point) < distance(best) ? point : best));
   }
 
@@ -63,7 +63,7 @@ class Curve {
     const { stop } = point;
     const isExact =
       !this.skips(stop) ||
-      (stop && [this.scores[stop], point.threshold].map(Number).includes(threshold)) ||
+      (stop && sign * threshold >= sign * Number(point.threshold)) ||
       this.exactThresholds.some(([known, count]) => known === threshold && count === point.selected);
     if (isExact) return { ...point, threshold, rule: this.rule(stop, threshold) };
     const remark =
@@ -88,10 +88,13 @@ class Curve {
       remark = "This page holds no threshold that selects exactly that many.";
       if (estimated) remark += ` ${estimated} interpolated; for exact ones, evaluate with at=.`;
     }
+    // The threshold that takes in the row on the edge, unless it takes in many more.
+    const isClose = after.stop < this.last && after.selected - depth * this.total <= Math.max(1, 0.03 * after.selected);
     return {
       ...this.rates(tp, depth * this.total - tp),
       rule,
-      threshold: "",
+      stop: before.stop,
+      threshold: isClose ? after.threshold : "",
       columnProfit: partway("columnProfit"),
       columnCost: partway("columnCost"),
       remark: `${remark} ${this.around(before.stop)}`,

@@ -40,6 +40,11 @@ class KnownScores:
             for row, after in pairwise(points)
             if self._is_one_row(row, after)
         }
+        self._following |= {
+            row["threshold"]: row["next_score"]
+            for row in points
+            if row.get("next_score") is not None  # an older stored run lacks the column
+        }
         last, first = ("max_score", "min_score") if self._sign < 0 else ("min_score", "max_score")
         for table in ("lift", "top_lift"):  # no row lies between two groups
             edges = [(row[last], after[first]) for row, after in pairwise(view.rows(table))]
@@ -83,7 +88,12 @@ class KnownScores:
         before = np.concatenate([[len(self._starts)], np.searchsorted(self._starts, signed[:-1])])
         between = before - np.searchsorted(self._stops, signed, "right")
         steps = zip(between, points, points[1:], strict=False)
-        return [bool(count > 0) and not self._is_one_row(row, after) for count, row, after in steps]
+        return [
+            bool(count > 0) and not self._are_adjacent(row, after) for count, row, after in steps
+        ]
+
+    def _are_adjacent(self, row: Row, after: Row) -> bool:
+        return row.get("next_score") == after["threshold"] or self._is_one_row(row, after)
 
     def _is_one_row(self, row: Row, after: Row) -> bool:
         return not self._weighted and after["tp"] + after["fp"] - row["tp"] - row["fp"] == 1

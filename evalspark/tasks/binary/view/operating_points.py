@@ -20,7 +20,7 @@ from evalspark.render.tables import (
     table_of,
 )
 from evalspark.tasks.binary.view import cutoffs
-from evalspark.tasks.binary.view.tables import SHARED_TIES, TIED_DEPTH
+from evalspark.tasks.binary.view.tables import SHARED_TIES, TIED_DEPTH, following_amounts
 
 _MOST_SENTENCES = 3
 _STATED = "threshold"
@@ -87,7 +87,9 @@ def table(view: View) -> DisplayTable | None:
     ]
     rows.sort(key=lambda row: row["place"])
     note = SHARED_TIES if any(row.get("tied") for row in rows) else ""
-    return table_of("Operating points", rows, columns, note)
+    deciding = ("Model", "Profit", "Recall", "Precision")
+    shown = table_of("Operating points", rows, columns, note, deciding=deciding)
+    return following_amounts(view, shown, rows)
 
 
 def findings(view: View) -> list[Finding]:
@@ -164,7 +166,8 @@ def swap_table(view: View) -> DisplayTable | None:
         ("Bound", "error_bound", error_bound),
     ]
     note = cutoffs.why_fractional(view, (row["count"] for row in rows)).strip()
-    return table_of(f"Swap sets: {view.name} in place of the baseline", rows, columns, note)
+    title = f"Swap sets: {view.name} in place of the baseline"
+    return table_of(title, rows, columns, note, deciding=(columns[1][0], "Rate"))
 
 
 def swap_finding(view: View) -> Finding | None:

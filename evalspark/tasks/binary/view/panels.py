@@ -11,7 +11,7 @@ from evalspark.render import marks
 from evalspark.render.data import Row, View
 from evalspark.render.marks import Chart
 from evalspark.render.outline import Panel
-from evalspark.tasks.binary.view import cutoffs, targeting
+from evalspark.tasks.binary.view import cutoffs, targeting, zoom
 from evalspark.tasks.binary.view.cutoffs import CutOff
 from evalspark.tasks.binary.view.known_scores import known_scores
 
@@ -21,7 +21,7 @@ _SHOWN = {
     "lift": f.times,
     "profit": f.money,
 }
-_ALL_STOPS = 6000  # of the controls of one slice, shared among the models
+_ALL_STOPS = 10_000  # of the controls of one slice, shared among the models
 _MOST_POINTS = 6  # operating points that get a button
 
 
@@ -50,7 +50,9 @@ def amounts(view: View) -> Panel | None:
     if not view.rows("thresholds"):
         return None
     has_profit = view.has("profit")
-    chart = targeting.profit(view.overlaid()) if has_profit else _empty_chart(view)
+    # A slice is shown only where scripts run, and they draw the chart.
+    is_drawn = has_profit and not view.slice.columns
+    chart = targeting.profit(view.overlaid()) if is_drawn else _empty_chart(view)
     return Panel(
         template=f"{__package__}/amounts.html",
         fields=_fields(view),
@@ -129,7 +131,7 @@ def control(view: View) -> Panel | None:
 def _curve(view: View, points: list[Row], cut_offs: list[CutOff]) -> dict[str, Any]:
     """What curve.js reads. Its stops are the rows of the `thresholds` table, or some of them."""
     corners = {row["threshold"] for row in view.rows("roc") if row["on_hull"]}
-    most = min(max(_ALL_STOPS // len(view.info.models), 100), 2000)
+    most = min(max(_ALL_STOPS // len(view.info.models), 600), 2500)
     step = math.ceil(len(points) / most)
     hull_is_whole = len(corners) <= most and _keeps_hull(view, len(corners))
     needed = {points[-1]["threshold"], *(cut_off.row["threshold"] for cut_off in cut_offs)}
@@ -167,15 +169,20 @@ def _curve(view: View, points: list[Row], cut_offs: list[CutOff]) -> dict[str, A
         "exactDepths": _exact_depths(view) if any(skipped) else [],
         **_column_amounts(view, stops),
         "band": _profit_band(view),
+        "reach": zoom.for_positives(view),
     }
 
 
 def _profit_band(view: View) -> list[list[float]]:
     """Depths, each with the interval of the profit there. It holds for the stated amounts only."""
-    for band in targeting.profit_bands([view]):
-        axes = marks.share_axis(""), marks.fitted("", 0, band.points[1:])
-        return [[_compact(float(f"{x:.4g}")) for x in point] for point in band.thinned(*axes).T]
-    return []
+    if not view.has("profit"):
+        return []
+    points = set()
+    for reach in {zoom.for_profit(view.overlaid()), 1.0}:
+        for band in targeting.profit_bands([view], reach):
+            axes = marks.share_axis("", reach), marks.fitted("", 0, band.points[1:])
+            points |= set(map(tuple, band.thinned(*axes).T.tolist()))
+    return [[_compact(float(f"{x:.4g}")) for x in point] for point in sorted(points)]
 
 
 def _keeps_hull(view: View, corners: int) -> bool:
@@ -194,7 +201,7 @@ def _exact_depths(view: View) -> list[list[float]]:
     counts = [(row, (row["cumulative_response"] or 0) * positives) for row in rows]
     counts += [(cut_off.row, cut_off.row["tp"]) for cut_off in cutoffs.operating(view).values()]
     return [
-        [row["depth"], _compact(float(f"{tp:.12g}"))]
+        [row["depth"], _compact(float(f"{tp:.10g}"))]
         for row, tp in counts
         if not row["error_bound"]
     ]

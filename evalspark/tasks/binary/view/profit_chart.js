@@ -31,7 +31,7 @@ function depthOfLimit(curve, profit, limit) {
 }
 
 // With a column of costs, each model spends the budget at its own depth.
-function limitLines(models, profit, { low, high }) {
+function limitLines(models, profit, { low, high }, reach) {
   return profit.limits.flatMap((limit) => {
     const isBudget = limit === "budget";
     const label = isBudget ? `Budget (${format.money(profit.budget)})` : `Capacity (${format.count(profit.capacity)})`;
@@ -40,45 +40,52 @@ function limitLines(models, profit, { low, high }) {
       const depth = depthOfLimit(curve, profit, limit);
       const style = { colour: each ? curve.colour : INK, dash: isBudget ? "dotted" : "dashed", width: 1.2 };
       const points = [[depth, low], [depth, high]];
-      return depth === undefined ? [] : [{ ...style, points, label: each ? `${label} for ${curve.name}` : label }];
+      return depth === undefined || depth > reach ? [] : [{ ...style, points, label: each ? `${label} for ${curve.name}` : label }];
     });
   });
 }
 
 // `models` have a curve and its best stop. The first is the one in focus.
 // The intervals are those of the report's own amounts, so they are drawn only for those.
-function drawProfit(figure, models, profit, isStated) {
+function drawProfit(figure, models, profit, isStated, reach) {
   const banded = (isStated ? models.slice(0, models.length > 2 ? 1 : 2) : []).map(({ curve }) => curve).filter(({ band }) => band.length);
-  const ends = banded.flatMap(({ band }) => band.flatMap(([, low, high]) => [low, high]));
-  const axis = profitAxis([...models.flatMap(({ best }) => best.values), ...ends]);
+  const curves = models.map(({ curve, best }) => upTo(reach, curve.stops.map(({ depth, stop }) => [depth, best.values[stop]])));
+  const axis = profitAxis([...curves, ...banded.map(({ band }) => upTo(reach, band))].flat().flatMap((point) => point.slice(1)));
   const down = (value) => (axis.high - value) / (axis.high - axis.low);
-  const path = (points) => `M${points.map(([x, y]) => `${(1000 * x).toFixed(1)} ${(1000 * down(y)).toFixed(1)}`).join("L")}`;
+  const path = (points) => `M${points.map(([x, y]) => `${((1000 * x) / reach).toFixed(1)} ${(1000 * down(y)).toFixed(1)}`).join("L")}`;
   const stroke = ({ colour, dash, width }) => ({ fill: "none", stroke: colour, "stroke-width": width, "stroke-dasharray": DASHES[dash] });
   const lines = [
-    ...models.map(({ curve, best }) => ({
-      points: curve.stops.map(({ depth, stop }) => [depth, best.values[stop]]),
+    ...models.map(({ curve, best }, index) => ({
+      points: curves[index],
       label: `${curve.name} (best ${format.money(best.value)} at ${format.percent(best.point.depth)})`,
       colour: curve.colour,
       dash: curve.dash,
       width: 2,
     })),
-    ...limitLines(models, profit, axis),
-    { points: [[0, 0], [1, 0]], colour: GREY, dash: "solid", width: 1.2 },
+    ...limitLines(models, profit, axis, reach),
+    { points: [[0, 0], [reach, 0]], colour: GREY, dash: "solid", width: 1.2 },
   ];
 
-  const across = all(".plot text", figure).map((tick) => `M${parseFloat(tick.getAttribute("x")) * 10} 0v1000`);
-  const rules = [...across, ...axis.ticks.map((tick) => path([[0, tick], [1, tick]]))].join("");
+  const steps = reach.toExponential().startsWith("2") ? 4 : 5;
+  const shares = Array.from({ length: steps + 1 }, (_, step) => step / steps);
+  for (const tick of all(".plot text", figure)) tick.remove();
+  const ticks = shares.map((share) => shape("text", { x: `${100 * share}%`, y: "100%", dy: 18 }, format.depth(share * reach)));
+  figure.querySelector(".plot > svg").append(...ticks);
+  if (!figure.querySelector(".zoom")) figure.append(element("button", { type: "button", className: "zoom" }));
+
+  const across = shares.map((share) => `M${1000 * share} 0v1000`);
+  const rules = [...across, ...axis.ticks.map((tick) => path([[0, tick], [reach, tick]]))].join("");
   const drawn = lines.map((line) => shape("path", { ...stroke(line), d: path(line.points) }));
   const shade = ({ colour }) => ({ fill: colour, "fill-opacity": 0.16 });
   const around = (band) => [...band.map(([x, low]) => [x, low]), ...band.map(([x, , high]) => [x, high]).reverse()];
-  const bands = banded.map((curve) => shape("path", { class: "band", ...shade(curve), d: path(around(curve.band)) }));
+  const bands = banded.map((curve) => shape("path", { class: "band", ...shade(curve), d: path(around(upTo(reach, curve.band))) }));
   figure.querySelector(".plot svg svg").replaceChildren(shape("path", { class: "rules", d: rules }), ...bands, ...drawn.reverse());
 
   const marker = figure.querySelector(".plot .follower");
-  const peaks = models.map(({ best }) => shape("circle", { cx: `${100 * best.point.depth}%`, cy: `${100 * down(best.value)}%`, r: 4.4 }));
+  const peaks = models.map(({ best }) => shape("circle", { cx: `${(100 * best.point.depth) / reach}%`, cy: `${100 * down(best.value)}%`, r: 4.4 }));
   figure.querySelector(".plot g")?.remove();
   marker.before(shape("g", { fill: INK, stroke: "#fff" }, ...peaks));
-  marker.dataset.follows = JSON.stringify([["depth", "profit"], [0, 1], [axis.low, axis.high]]);
+  marker.dataset.follows = JSON.stringify([["depth", "profit"], [0, reach], [axis.low, axis.high]]);
 
   const labels = axis.ticks.map((tick) => element("span", { style: `top:${100 * down(tick)}%` }, format.tick(tick)));
   figure.querySelector(".y-ticks").replaceChildren(...labels);

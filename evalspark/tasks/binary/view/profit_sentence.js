@@ -38,8 +38,8 @@ function profitSentence(curve, profit, best, rivals) {
 // What the page cannot know about the cut-offs between its stops.
 function boundSentence(curve, { bound }) {
   if (bound === 0) return "";
-  const roundedUp = bound < 100 ? Math.ceil(bound * 100 - 1e-9) / 100 : Math.ceil(bound);
-  const more = bound === null ? "more" : `up to ${format.money(roundedUp)} more`;
+  const ceiling = bound < 100 ? Math.ceil(bound * 100 - 1e-9) / 100 : Math.ceil(bound);
+  const more = bound === null ? "more" : `up to ${format.money(ceiling)} more`;
   return `This page holds ${format.count(curve.last + 1)} cut-offs, and one between them could earn ${more}. Evaluate with these amounts to be sure.`;
 }
 

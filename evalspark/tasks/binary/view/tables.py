@@ -1,9 +1,15 @@
 """The tables of a binary report."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
 from evalspark.render import formats as f
 from evalspark.render.data import Row, View
 from evalspark.render.paired import p_value_columns
 from evalspark.render.tables import (
+    MOST_ROWS,
     Column,
     DisplayTable,
     error_bound,
@@ -41,7 +47,11 @@ def _lift(view: View, table: str, title: str) -> DisplayTable | None:
     value = name(view.settings.get("value"))
     columns: list[Column] = [
         ("Top", "depth", f.depth),
-        (edge.replace("_", " ").capitalize(), edge, lambda score: cutoffs.printed(view, score)),
+        (
+            "Score <=" if view.lowest_first else "Score >=",
+            edge,
+            lambda score: cutoffs.printed(view, score),
+        ),
         TIED_DEPTH,
         ("Count", "count", f.count),
         (terms.positives.capitalize(), "positives", f.count),
@@ -66,7 +76,25 @@ def _lift(view: View, table: str, title: str) -> DisplayTable | None:
         note = "Rows on the edge of two groups are shared pro rata, so counts can be fractions."
     if cutoffs.limits(view) and rows and "profit" in rows[0]:
         note += f" The profits ignore the {f.listed(cutoffs.limits(view))}."
-    return table_of(title, rows, columns, note.strip())
+    shown = table_of(
+        title, rows, columns, note.strip(), deciding=("Cum. profit", "Cum. found", "Lift")
+    )
+    hits, counts = (np.cumsum(view.column(table, key)).tolist() for key in ("positives", "count"))
+    points = [
+        {"tp": tp, "fp": count - tp, "profit": row.get("cumulative_profit")}
+        for row, tp, count in zip(rows, hits, counts, strict=True)
+    ]
+    return following_amounts(view, shown, points)
+
+
+def following_amounts(
+    view: View, table: DisplayTable | None, points: Sequence[Row], **data: Any
+) -> DisplayTable | None:
+    """With what profit_tables.js needs: the cut-off of each row, as its counts and its profit."""
+    if table and view.has("profit"):
+        fields = [[point[key] for key in ("tp", "fp", "profit")] for point in points[:MOST_ROWS]]
+        table.script_data = {"points": fields, **data}
+    return table
 
 
 def best_cut_offs(view: View) -> DisplayTable | None:
@@ -82,7 +110,8 @@ def best_cut_offs(view: View) -> DisplayTable | None:
         ("Note", lambda row: cutoffs.broken_limit(view, row), plain),
     ]
     note = "The best cut-offs were chosen on these same rows, so expect less on new ones."
-    return table_of("Cut-offs", rows, columns, note)
+    table = table_of("Cut-offs", rows, columns, note, deciding=("Rule", "Profit"))
+    return following_amounts(view, table, rows, best=cutoffs.HIGHEST_PROFIT)
 
 
 def band_edges(view: View) -> list[float] | None:
@@ -107,7 +136,7 @@ def bands(view: View) -> DisplayTable | None:
         ("95% high", "ci_high", f.percent),
         ("Mean score", "mean_score", f.scores(view.column("bands", "mean_score"))),
     ]
-    return table_of("Score bands", view.rows("bands"), columns)
+    return table_of("Score bands", view.rows("bands"), columns, deciding=("Rate",))
 
 
 def comparison(view: View) -> DisplayTable | None:
@@ -123,7 +152,8 @@ def comparison(view: View) -> DisplayTable | None:
         ("ROC curve", "roc_dominance", plain),
         ("Note", "note", plain),
     ]
-    return table_of(f"Against the baseline, {name(view.settings.get('baseline'))}", rows, columns)
+    title = f"Against the baseline, {name(view.settings.get('baseline'))}"
+    return table_of(title, rows, columns, deciding=("AUC difference", "p-value", "Adjusted"))
 
 
 def cost_ranges(view: View) -> DisplayTable | None:

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from evalspark.core.arguments import number
 from evalspark.render import formats as f
 from evalspark.render import marks
 from evalspark.render.charts import blank, model_bands, model_line, profit_marks
 from evalspark.render.data import View, numbers
 from evalspark.render.marks import INK, Axis, Band, Bars, Blank, Chart, Figure, Line, Mark
 from evalspark.render.tables import name
-from evalspark.tasks.binary.view import cutoffs
+from evalspark.tasks.binary.view import cutoffs, zoom
 
 _CURVE = "cumulative_response"
 
 
-def depth_axis(views: Sequence[View]) -> marks.Axis:
+def depth_axis(views: Sequence[View], reach: float = 1.0) -> marks.Axis:
     labels = {cutoffs.depth_label(view) for view in views}
     mixed = f"Share {cutoffs.terms_of(views[0]).acted}, likeliest first"
-    return marks.share_axis(labels.pop() if len(labels) == 1 else mixed)
+    return marks.share_axis(labels.pop() if len(labels) == 1 else mixed, reach)
 
 
 def cumulative_response(views: Sequence[View]) -> Figure:
@@ -48,20 +49,32 @@ def _response_band(view: View) -> np.ndarray:
     return np.array([view.column(_CURVE, "depth"), *view.interval_columns(_CURVE)])
 
 
-def _lift_band(view: View) -> list[np.ndarray]:
-    depth, low, high = _response_band(view)
-    return [depth, low / depth, high / depth]
+def _checked(depth: float | None) -> float | None:
+    return None if depth is None else number("depth", depth, 1e-9, 1)
 
 
-def lift(views: Sequence[View]) -> Figure:
+def _lift_curve(view: View, reach: float) -> np.ndarray:
+    """Whole percents are too coarse for the top of the list, whose very first rows are noise."""
+    table = _CURVE if reach > zoom.WIDEST else "thresholds"
+    curve = zoom.up_to(reach, view.column(table, "depth"), view.column(table, "lift"))
+    return curve[:, curve[0] >= reach / 100]
+
+
+def _lift_band(view: View, reach: float) -> np.ndarray:
+    top = np.array([view.column("top_lift", "depth"), *view.interval_columns("top_lift", _CURVE)])
+    is_finer = (top[0] < 0.01) & (reach <= zoom.WIDEST) & (top[0] >= reach / 100)
+    depth, low, high = np.hstack([top[:, is_finer], _response_band(view)])
+    return zoom.up_to(reach, depth, low / depth, high / depth)
+
+
+def lift(views: Sequence[View], depth: float | None = None) -> Figure:
     if not views[0].value("prevalence"):
         return blank("Lift", views[0], "perfect_lift")
-    x, lifts = depth_axis(views), [view.column(_CURVE, "lift") for view in views]
-    layers: list[Mark] = [
-        model_line(view, view.column(_CURVE, "depth"), values)
-        for view, values in zip(views, lifts, strict=True)
-    ]
-    bands = model_bands(views, _lift_band)
+    reach = _checked(depth) or zoom.for_positives(views[0])
+    x, curves = depth_axis(views, reach), [_lift_curve(view, reach) for view in views]
+    layers = [model_line(view, *curve) for view, curve in zip(views, curves, strict=True)]
+    lifts = [curve[1] for curve in curves]
+    bands = model_bands(views, lambda view: _lift_band(view, reach))
     return Chart(
         "Lift",
         x,
@@ -73,26 +86,31 @@ def lift(views: Sequence[View]) -> Figure:
     )
 
 
-def profit(views: Sequence[View]) -> Figure:
-    first = views[0]
-    curves = [(view.column("profit", "depth"), view.column("profit", "profit")) for view in views]
-    bands = profit_bands(views)
+def profit(views: Sequence[View], depth: float | None = None) -> Figure:
+    first, reach = views[0], _checked(depth) or zoom.for_profit(views)
+    curves = [
+        zoom.up_to(reach, view.column("profit", "depth"), view.column("profit", "profit"))
+        for view in views
+    ]
+    bands = profit_bands(views, reach)
     heights = [*(values for _, values in curves), *(band.points[1:] for band in bands)]
-    x, y = depth_axis(views), marks.fitted("Total profit", 0, *heights)
-    layers = [*profit_marks(views, curves, x), *bands]
+    x, y = depth_axis(views, reach), marks.fitted("Total profit", 0, *heights)
+    layers, lines = [*profit_marks(views, curves, x), *bands], list[Line]()
     limits = first.settings["profit"]
     if (capacity := limits.get("capacity")) is not None:
         label = f"Capacity ({f.count(capacity)})"
-        layers += _limit_lines(views, "contacts", capacity, y, label, "dashed")
+        lines += _limit_lines(views, "contacts", capacity, y, label, "dashed")
     if (budget := limits.get("budget")) is not None:
-        layers += _limit_lines(views, "cost", budget, y, f"Budget ({f.money(budget)})", "dotted")
+        lines += _limit_lines(views, "cost", budget, y, f"Budget ({f.money(budget)})", "dotted")
+    layers += [line for line in lines if line.x[0] <= reach]
     return Chart("Profit", x, y, layers, profit_caption(first), marks.Marker("depth", "profit"))
 
 
-def profit_bands(views: Sequence[View]) -> list[Band]:
-    return model_bands(
-        views, lambda v: (v.column("profit", "depth"), *v.interval_columns("profit"))
-    )
+def profit_bands(views: Sequence[View], reach: float) -> list[Band]:
+    def ends(view: View) -> np.ndarray:
+        return zoom.up_to(reach, view.column("profit", "depth"), *view.interval_columns("profit"))
+
+    return model_bands(views, ends)
 
 
 def profit_caption(view: View) -> str:
