@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from evalspark.tasks.binary.task import evaluate_binary as evaluate_binary
     from evalspark.tasks.custom.task import evaluate_custom as evaluate_custom
     from evalspark.tasks.drift.task import drift as drift
+    from evalspark.tasks.forecast.task import evaluate_forecast as evaluate_forecast
     from evalspark.tasks.linear.task import evaluate_linear as evaluate_linear
     from evalspark.tasks.linear.task import select_features as select_features
     from evalspark.tasks.multiclass.task import evaluate_multiclass as evaluate_multiclass

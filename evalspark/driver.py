@@ -111,7 +111,7 @@ def _evaluate(task: Task, data: Dataset, options: Options, wanted: Wanted) -> Re
     states = task.count(evaluation, columns)
     if evaluation.sql_scan and SQL_SUMS not in states:
         states = {**states, **evaluation.sql_scan.count()}
-    if rows.cluster is not None and wanted is None:
+    if rows.cluster is not None and wanted is None and not task.counts_clusters(settings):
         states = {**states, **evaluation.cluster_counts(states)}
     finished = finish(task, states, evaluation.settings, wanted, evaluation.tables)
 

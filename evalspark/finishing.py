@@ -48,7 +48,7 @@ def finish(
     tables.pop("paired", None)
     grouped = {name: state for name, state in states.items() if is_grouped(name)}
     counts = states.get(CLUSTER_COUNTS) or next(iter(grouped.values()), None)
-    if counts and settings.get("cluster"):
+    if counts and settings.get("cluster") and not task.counts_clusters(settings):
         info = replace(state.keys.info, settings=settings)
         schemas = [declare(info) for name, declare in task.states.items() if name in grouped]
         copies = [key.name for schema in schemas for key in schema.keys if key.repeats_rows]

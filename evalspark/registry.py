@@ -18,6 +18,7 @@ TASKS = {
     "linear": ("evaluate_linear", "select_features"),
     "uplift": ("evaluate_uplift",),
     "ranking": ("evaluate_ranking",),
+    "forecast": ("evaluate_forecast",),
     "drift": ("drift",),
     "slices": ("find_slices",),
 }

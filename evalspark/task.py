@@ -83,6 +83,8 @@ class Task:
     optional_tables: for a table that not every report has, what asks for it.
     outcomes: after `read`, what `score` and `label` are in a metric in SQL. A task that has the
         setting `metrics` needs it.
+    counts_clusters: whether, under these settings, `finish` gives the metric `clusters` itself.
+    ambiguous_metrics: the names that a gate may not use, each with what to write instead.
     fails_if_undecided: whether a requirement fails where a figure's bound leaves it open.
     reworded: maps each warning to the one that its report gives and stores.
     outline: what its page, its plots and its summary show.
@@ -106,6 +108,8 @@ class Task:
     tuning: TuningSpec | None = None
     names_differences: bool = True
     tested_difference: str | None = None
+    counts_clusters: Callable[[Stored], bool] = lambda settings: False
+    ambiguous_metrics: Mapping[str, str] = field(default_factory=dict)
     fails_if_undecided: bool = False
     reworded: Callable[[str], str] = str
     outcomes: Callable[[Rows, Any], Outcomes] | None = None

@@ -91,7 +91,8 @@ class _Job:
         # A reference may be an earlier run in the job's own output.
         outputs = {output.place for output in self.publishing.outputs}
         elsewhere = [run for run in call.reports.values() if run.place not in outputs]
-        with self._session(source, elsewhere) as spark:
+        sources = [source, *(each for each in call.arguments.values() if isinstance(each, Source))]
+        with self._session(sources, elsewhere) as spark:
             self.comparing.require_fit(call, slicings, None if per_period else run_id)
             references = {name: runs.read(spark, run) for name, run in call.reports.items()}
             for name, run in call.reports.items():
@@ -118,7 +119,9 @@ class _Job:
         slicings = [*self.settings.get("by", ()), ["fold"]]
         call = Call(arguments["task"], arguments, models=list(pipelines))
         validate(self.requirements, call.task, models=call.models, slicings=slicings)
-        with self._session(source, [StoredRun(path) for path in pipelines.values()], need) as spark:
+        with self._session(
+            [source], [StoredRun(path) for path in pipelines.values()], need
+        ) as spark:
             self.comparing.require_fit(call, slicings, self.publishing.run_id)
             evaluate = partial(
                 cross_validation.validated, spark, source, pipelines, self.progress, **arguments
@@ -127,7 +130,7 @@ class _Job:
 
     def merge(self, command: Command) -> int:
         arguments = arguments_from_flags(command.settings, self.settings)
-        with self._session(None, [StoredRun(self.settings["reports"])]) as spark:
+        with self._session([], [StoredRun(self.settings["reports"])]) as spark:
             with self.progress.step("merging"):
                 report = runs.merged(spark, self.settings, arguments)
             return self.publishing.publish(report, self.publishing.runs_of(report))
@@ -141,13 +144,13 @@ class _Job:
                 "The report of shifts would lie among the runs that it searches, and could replace "
                 "one. Give it a place of its own, such as --output reports/shifts."
             )
-        with self._session(None, [store]) as spark:
+        with self._session([], [store]) as spark:
             with self.progress.step("searching"):
                 report = es.find_shifts(store.path, table=store.table, spark=spark, **arguments)
             return self.publishing.publish(report, self.publishing.runs_of(report))
 
     def show(self, store: StoredRun) -> int:
-        with self._session(None, [store]) as spark:
+        with self._session([], [store]) as spark:
             with self.progress.step("reading"):
                 shown = runs.shown(spark, self.settings)
             if isinstance(shown, str):
@@ -168,11 +171,11 @@ class _Job:
 
     @contextmanager
     def _session(
-        self, source: Source | None, read: Sequence[StoredRun], need: str | None = None
+        self, sources: Sequence[Source], read: Sequence[StoredRun], need: str | None = None
     ) -> Iterator[Any]:
         """The Spark session, or None on the local engine, once the outputs are known to be free.
 
-        read: what the job reads besides its source. need: why the command itself needs Spark.
+        read: what the job reads besides its sources. need: why the command itself needs Spark.
         """
         if "html" in self.settings:
             markup.require("The HTML page", *markup.PAGE_LIBRARIES)
@@ -180,10 +183,10 @@ class _Job:
             workbook.check_target(self.settings["excel"])
         checked_cover(*(self.settings.get(option.key) for option in COVER))
         stores = [*read, *self.publishing.outputs, *filter(None, [self.comparing.store])]
-        files = source.paths if source else []
+        files = [path for source in sources for path in source.paths]
         inputs = [*files, *(run.path for run in read if run.path)]
         stated = self.settings.get("spark_conf", {})
-        reason = _why_spark(self.settings, source, stores, need)
+        reason = _why_spark(self.settings, sources, stores, need)
         if reason is None or (
             environment.launches_spark() and environment.reads_local_disk(stated)
         ):
@@ -201,7 +204,7 @@ class _Job:
         from evalspark.cli.session import spark_session
 
         reason = hide_addresses(reason, [*files, *(store.path or "" for store in stores)])
-        catalog = any(store.table for store in stores) or bool(source and source.uses_catalog)
+        catalog = any(store.table for store in stores) or any(each.uses_catalog for each in sources)
         with spark_session(self.settings, catalog, reason, self.progress) as spark:
             self._open_stores(spark, inputs)
             yield spark
@@ -235,7 +238,10 @@ class _Job:
 
 
 def _why_spark(
-    settings: Settings, source: Source | None, stores: Sequence[StoredRun], need: str | None = None
+    settings: Settings,
+    sources: Sequence[Source],
+    stores: Sequence[StoredRun],
+    need: str | None = None,
 ) -> str | None:
     """Why the job runs on Spark, as a clause to follow "because", or None for the local engine.
 
@@ -246,7 +252,7 @@ def _why_spark(
         return "--engine is spark"
     if engine == "auto" and (in_use := environment.why_in_use()):
         return in_use  # first, since a path may then mean another file system
-    need = need or _need(settings, source, stores)
+    need = need or _need(settings, sources, stores)
     if engine == "local" and need:
         raise InputError(
             f"--engine local cannot run this job, because {need}. Use --engine auto or spark."
@@ -257,7 +263,7 @@ def _why_spark(
     return f"{flags[0]} is given" if flags else None
 
 
-def _need(settings: Settings, source: Source | None, stores: Sequence[StoredRun]) -> str | None:
+def _need(settings: Settings, sources: Sequence[Source], stores: Sequence[StoredRun]) -> str | None:
     if settings.get("route", "auto") != "auto":
         return f"--route {settings['route']} is a way for Spark to read"
     for store in stores:
@@ -265,4 +271,5 @@ def _need(settings: Settings, source: Source | None, stores: Sequence[StoredRun]
             return f"the tables {store.table}_* are in Spark's catalog"
         if store.path and Folder.at(store.path).local_root is None:
             return f"{store.path} is not on the local disk"
-    return why_not_local(source, asked=settings.get("engine") == "local") if source else None
+    is_asked = settings.get("engine") == "local"
+    return next(filter(None, (why_not_local(source, is_asked) for source in sources)), None)

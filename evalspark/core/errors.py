@@ -2,7 +2,8 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
@@ -51,6 +52,17 @@ def warn(text: str) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("evalspark."):
         level, frame = level + 1, frame.f_back
     warnings.warn(text, EvaluationWarning, stacklevel=level)
+
+
+@contextmanager
+def prefixed(prefix: str) -> Iterator[None]:
+    """Start the message of any `InputError` with this."""
+    try:
+        yield
+    except InputError as error:
+        if not prefix:
+            raise
+        raise InputError(f"{prefix}{error}") from None
 
 
 def listing(values: Iterable[object], most: int = 30) -> str:

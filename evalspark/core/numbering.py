@@ -126,9 +126,9 @@ class CellNumbering:
             numbers = pairs.of(numbers, finder)
         return numbers
 
-    def parts(self) -> list[np.ndarray]:
-        """The combination that each number stands for."""
-        numbers, parts = np.arange(len(self)), []
+    def parts(self, numbers: np.ndarray | None = None) -> list[np.ndarray]:
+        """The combination that each number stands for, or each of these."""
+        numbers, parts = np.arange(len(self)) if numbers is None else numbers, []
         for numbering, pairs, bits in zip(
             self._parts[:0:-1], self._pairs[::-1], self._bits[::-1], strict=True
         ):

@@ -1,7 +1,7 @@
 """A scan's values as NumPy arrays, some thousand rows at a time: what `Dataset.map` hands out."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -101,6 +101,8 @@ class Chunk:
 
 
 Mapper = Callable[[Iterator[Chunk], SliceNumbering], Iterator[pa.Table]]
+NamingMapper = Callable[[Iterator[Chunk], SliceNumbering], Iterator[tuple[str, pa.Table]]]
+"""Gives each table with the name of the state that it belongs to."""
 
 
 def mapped(
@@ -111,6 +113,23 @@ def mapped(
     with np.errstate(all="ignore"):
         for table in mapper(chunks(scan, batches, numbering), numbering):
             yield conformed(table, schema)
+
+
+def mapped_by_name(
+    scan: Scan,
+    mapper: NamingMapper,
+    schemas: Mapping[str, pa.Schema],
+    batches: Iterable[pa.RecordBatch],
+) -> Iterator[pa.Table]:
+    """The same, with each table's name in its metadata."""
+    numbering = SliceNumbering(scan)
+    with np.errstate(all="ignore"):
+        for name, table in mapper(chunks(scan, batches, numbering), numbering):
+            yield conformed(table, schemas[name]).replace_schema_metadata({"state": name})
+
+
+def state_name(table: pa.Table) -> str:
+    return table.schema.metadata[b"state"].decode()
 
 
 def chunks(

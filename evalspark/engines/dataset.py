@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -10,12 +11,22 @@ import pyarrow as pa
 from evalspark.core.arguments import is_expression as is_expression
 from evalspark.core.expressions import ONE, Expr
 from evalspark.core.state import Field, StateSchema
-from evalspark.engines.chunks import CHUNK_ROWS, Mapper
-from evalspark.engines.local.counting import WAS_COMPILED, counting_mapper, marked
+from evalspark.engines.chunks import CHUNK_ROWS, Mapper, NamingMapper
+from evalspark.engines.local.counting import WAS_COMPILED, counting_mapper, marked, portable
+from evalspark.engines.scan import (
+    BucketSplit,
+    ByGroup,
+    ByScoreRange,
+    Counting,
+    Grid,
+    Lookup,
+    Scan,
+    Units,
+)
 from evalspark.engines.sampling import Sampling
-from evalspark.engines.scan import BucketSplit, ByGroup, ByScoreRange, Counting, Grid, Lookup, Scan
 from evalspark.engines.state import Engine, State
 from evalspark.engines.together import Companion, joint_mapper, joint_output, parted
+from evalspark.engines.units import BY_UNIT, WHOLE, count_units, names_read, numbered_schema
 
 HEAD_ROWS = 10_000
 _WIDE_FIELDS = 32  # a chunk holds every field's values at once, so with more it has fewer rows
@@ -136,6 +147,21 @@ class Dataset(ABC):
         finally:
             self._companion = None
 
+    def aggregate_with_units(
+        self, scan: Scan, schema: StateSchema, units: Units
+    ) -> tuple[State, State]:
+        """As `aggregate` without a grid, and from the same scan the state of each unit."""
+        values = {name: value for name, value in scan.values.items() if name not in units.values}
+        work = hash((schema.fields, units.schema.fields, tuple(values.items())))
+        whole = _counting(replace(scan, values=values, work=work), schema, None)
+        by_unit = _counting(whole.scan, numbered_schema(units), None)
+        read = names_read(scan, schema, units.schema)
+        mapper = partial(count_units, portable(whole), portable(by_unit), units, read)
+        outputs = {WHOLE: marked(whole), BY_UNIT: units.schema}
+        states = self.map_to_states(whole.scan, mapper, outputs)
+        self.kernel = "numba" if states[WHOLE].total(WAS_COMPILED.name) else "numpy"
+        return states[WHOLE].select(schema.columns.names), states[BY_UNIT]
+
     def shares(self) -> int | None:
         """About how many shares of the rows `map` makes, if that is known beforehand."""
         return None
@@ -177,6 +203,12 @@ class Dataset(ABC):
         their slices. It gives tables with the key columns and the output's. Results that do not
         add up all go to the driver: `result_bytes`, their size for one share, limits the shares.
         """
+
+    @abstractmethod
+    def map_to_states(
+        self, scan: Scan, mapper: NamingMapper, outputs: Mapping[str, StateSchema]
+    ) -> dict[str, State]:
+        """As `map`, for several states of any size."""
 
     @abstractmethod
     def shuffle(

@@ -15,7 +15,7 @@ from evalspark.core.keys import split_slices
 from evalspark.core.schemas import columns
 from evalspark.core.state import Field, StateSchema
 from evalspark.engines.dataset import Dataset
-from evalspark.engines.scan import Grid, Scan
+from evalspark.engines.scan import Grid, Scan, Units
 from evalspark.engines.state import State
 
 _OVERALL_K, _FEW_SLICES_K, _MANY_SLICES_K = 4, 4, 2
@@ -54,6 +54,16 @@ def count_by_group(
         whole = both.select(checked.columns.names, absent=GROUP.name)
     grouped = both.select(by_group(schema).columns.names, present=GROUP.name)
     return Counted(whole.materialize(scan.has_few_slices), grouped)
+
+
+def count_by_group_and_unit(
+    data: Dataset, scan: Scan, schema: StateSchema, units: Units
+) -> tuple[Counted, State]:
+    """The same without a grid, and from the same scan the state of each unit."""
+    scan = scan.deriving(**{GROUP.name: GROUP_OF_ROW})
+    both, by_unit = data.aggregate_with_units(scan, by_group(schema), units)
+    whole = both.map(schema.added, schema.columns).materialize(scan.has_few_slices)
+    return Counted(whole, both.select(both.columns.names, present=GROUP.name)), by_unit
 
 
 def with_fine_groups(

@@ -119,6 +119,13 @@ def open_dataset(
             yield _open_locally(rows, uses.roles, cleanup)
 
 
+def reading_beside(second_input: Any, engine: str | None, route: str) -> tuple[str | None, str]:
+    """The engine and the route of a second input. Files are read as the first input is, and a
+    frame where it is."""
+    is_path = isinstance(second_input, str | os.PathLike | Source | list | tuple)
+    return (engine, route) if is_path else (None, "auto")
+
+
 def _as_source(df: Any) -> Source | None:
     paths = df if isinstance(df, list | tuple) and df else [df]
     if not all(isinstance(path, str | os.PathLike) for path in paths):

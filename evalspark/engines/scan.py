@@ -1,7 +1,7 @@
 """What a task asks an engine to read from the rows."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -167,6 +167,24 @@ class Counting:
     @property
     def cluster_fields(self) -> tuple[Field, ...]:
         return StateSchema((SKETCH, UNCLUSTERED)).repeated(self.frequency).fields
+
+
+@dataclass(frozen=True)
+class Units:
+    """Things that rows belong to, such as series, of which there may be millions.
+
+    ids: the scan's values that together name a row's unit. With none, all rows are one unit.
+    schema: the state of each unit's valid rows. The `ids` are among its keys, as text.
+    values: in terms of the `ids`. They are computed once for each unit, and its rows get them.
+    look_up: from arrays of those, gives further values for the same units.
+    converters: for some of the scan's values, NumPy code whose result takes their place.
+    """
+
+    ids: Sequence[str]
+    schema: StateSchema
+    values: Mapping[str, Expr] = field(default_factory=dict)
+    look_up: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+    converters: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

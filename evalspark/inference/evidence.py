@@ -41,7 +41,9 @@ def independent_units(settings: Mapping[str, Any], metrics: Iterable[Mapping[str
     if name == "clusters" and by_name[name]["error_bound"] is None:
         count, about = round(float(f"{count:.2g}")), "about "
     if name == "clusters":
-        one, several = _cluster_nouns(settings.get("cluster") or ())
+        one, several = settings.get("cluster_nouns") or _cluster_nouns(
+            settings.get("cluster") or ()
+        )
     else:
         one, several = ("query", "queries") if name == "queries" else ("row", "rows")
     return f"{about}{count:,} {one if count == 1 else several}"

@@ -16,14 +16,14 @@ def cluster_columns(data: Dataset, cluster: Any) -> tuple[list[str], e.Expr]:
         raise InputError("cluster is an empty list. Name a column such as user_id, or pass None.")
     columns = [data.column(argument, "cluster") for argument in arguments]
     by_name = {column.name: column for column in sorted(columns, key=lambda c: c.name.lower())}
-    return list(by_name), e.cluster_hash([*map(_identity, by_name.values())])
+    return list(by_name), e.cluster_hash([*map(column_identity, by_name.values())])
 
 
-def _identity(column: InputColumn) -> e.Expr:
+def column_identity(column: InputColumn, role: str = "cluster") -> e.Expr:
     kind = column.type
     if not column.is_plain:
         raise InputError(
-            f"The cluster column {column.name!r} is {column.type_name}, but a cluster needs a "
+            f"The {role} column {column.name!r} is {column.type_name}, but a {role} needs a "
             "plain value. Name its fields in a list, or cast it to string."
         )
     if pa.types.is_floating(kind):

@@ -94,11 +94,11 @@ def checked_periods(
     if time_format is not None:
         formats = (stated_format("time_format", time_format),)
     elif column.is_text:
-        formats = _formats_in(data, column)
+        formats = text_formats(data, column)
     return Periods(column, period or "day", zone, formats, time_format)
 
 
-def _formats_in(data: Dataset, column: InputColumn) -> tuple[TextFormat, ...]:
+def text_formats(data: Dataset, column: InputColumn) -> tuple[TextFormat, ...]:
     """The formats in which to read a column of text.
 
     One day above 12, in any row, shows the order of all dates such as 02/03/2026.

@@ -22,8 +22,8 @@ from evalspark.core.info import MAX_CLUSTERED_SLICES, MAX_SLICES, ReportInfo
 from evalspark.core.keys import Keys
 from evalspark.core.state import FREQUENCY, ROW_COUNTS, SCORE_RANGE, Field, StateSchema
 from evalspark.engines.dataset import Dataset
-from evalspark.engines.grouping import Counted, count_by_group
-from evalspark.engines.scan import Grid, Scan
+from evalspark.engines.grouping import Counted, count_by_group, count_by_group_and_unit
+from evalspark.engines.scan import Grid, Scan, Units
 from evalspark.engines.state import State
 from evalspark.inputs.clusters import cluster_columns
 from evalspark.inputs.columns import model_columns, numeric, require_numeric
@@ -181,6 +181,17 @@ class Rows:
             return Counted(self.count(scan, schema, grid))
         counted = count_by_group(self.data, self.with_clusters(scan), schema, grid, self.checks)
         return counted._replace(whole=self._verified(counted.whole, scan, schema))
+
+    def count_with_units(
+        self, scan: Scan, schema: StateSchema, units: Units
+    ) -> tuple[Counted, State]:
+        """The same, and from that scan the state of each unit. It counts no `checks`."""
+        if self.cluster is None:
+            whole, by_unit = self.data.aggregate_with_units(scan, schema, units)
+            return Counted(self._verified(whole, scan, schema)), by_unit
+        scan = self.with_clusters(scan)
+        counted, by_unit = count_by_group_and_unit(self.data, scan, schema, units)
+        return counted._replace(whole=self._verified(counted.whole, scan, schema)), by_unit
 
     def _verified(self, state: State, scan: Scan, schema: StateSchema) -> State:
         copies = math.prod(scan.copies.get(name, 1) for name in schema.key_names)

@@ -143,11 +143,16 @@ def validate(
     listed = isinstance(requirements, Iterable) and not isinstance(requirements, str)
     texts: Any = requirements if listed else [requirements]
     parsed = list(dict.fromkeys(map(parse_requirement, texts)))
-    metrics = declared(task, settings)
+    metrics, known = declared(task, settings), find(task)
     for requirement in parsed:
         for part in filter(None, (requirement.test, requirement.size)):
             if metrics and named(metrics, part.metric) is None:
                 raise unknown(f"{task} metric", part.metric, metrics)
+            if known and part.metric in known.ambiguous_metrics:
+                raise InputError(
+                    f"In a {task} report, {part.metric} could mean more than one thing, so "
+                    f"{requirement.text!r} is refused. {known.ambiguous_metrics[part.metric]}"
+                )
             if part.column in EXPLAINED:
                 _require_explained(task, part)
         if models is not None:

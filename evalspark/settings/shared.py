@@ -1,7 +1,7 @@
 """The settings that several tasks have."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -260,6 +260,16 @@ def reference_flags(report: str, excludes: tuple[str, ...] = ()) -> tuple[Option
         Option("reference_table", k.TEXT, "PREFIX", "or its catalog tables", excludes=others),
         Option("reference_run", k.TEXT, "ID", run, template=True),
     )
+
+
+def files_beside(job: Settings, paths: list[str]) -> Any:
+    """The source of a job's second input, whose files are read as those of --input are."""
+    from evalspark.io.sources.source import Source
+
+    which_rows = ("input", "table", "sql", "views", "jdbc", "where")
+    how = [field.name for field in fields(Source) if field.name not in which_rows]
+    reading = {name: job[name] for name in how if name in job and "input" in job}
+    return Source(input=paths, **reading)
 
 
 def stored_reference(job: Settings) -> StoredRun:

@@ -5,7 +5,7 @@ import os
 import tempfile
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count, product, takewhile
@@ -19,7 +19,16 @@ from evalspark.core.arrays import numbers, stacked
 from evalspark.core.errors import InputError, listing, unknown
 from evalspark.core.expressions import Expr, column
 from evalspark.core.state import StateSchema
-from evalspark.engines.chunks import Chunk, Mapper, SliceNumbering, kept_batches, mapped
+from evalspark.engines.chunks import (
+    Chunk,
+    Mapper,
+    NamingMapper,
+    SliceNumbering,
+    kept_batches,
+    mapped,
+    mapped_by_name,
+    state_name,
+)
 from evalspark.engines.dataset import Dataset, InputColumn, Output, PartReducer, indexed_values
 from evalspark.engines.local import types
 from evalspark.engines.local.compute import Scope, as_arrow
@@ -131,6 +140,13 @@ class LocalDataset(Dataset):
         work = partial(mapped, scan, mapper, scan.schema_of(output))
         return state_of(self.engine, scan, output, self._gathered(work, scan.inputs))
 
+    def map_to_states(
+        self, scan: Scan, mapper: NamingMapper, outputs: Mapping[str, StateSchema]
+    ) -> dict[str, State]:
+        schemas = {name: scan.schema_of(output) for name, output in outputs.items()}
+        tables = self._gathered(partial(mapped_by_name, scan, mapper, schemas), scan.inputs)
+        return states_of(self.engine, scan, outputs, tables)
+
     def shuffle(
         self, scan: Scan, by: ByGroup | ByScoreRange, reducer: PartReducer, output: Output
     ) -> State:
@@ -213,6 +229,16 @@ def state_of(engine: Engine, scan: Scan, output: Output, parts: Iterable[pa.Tabl
             rows, scan.keys.names, parallel_map if len(rows) > _LARGE_STATE else map
         )
     return ArrowState(scan.keys, engine, rows)
+
+
+def states_of(
+    engine: Engine, scan: Scan, outputs: Mapping[str, StateSchema], parts: Sequence[pa.Table]
+) -> dict[str, State]:
+    """The same for the results of `mapped_by_name`."""
+    return {
+        name: state_of(engine, scan, output, [part for part in parts if state_name(part) == name])
+        for name, output in outputs.items()
+    }
 
 
 def _joined_parts(tables: list[pa.Table]) -> list[list[pa.Buffer]]:

@@ -24,7 +24,7 @@ def _starts(
     times: pa.Array, stored_as: str, unit: str, zone: str, formats: Sequence[TextFormat]
 ) -> pa.Array:
     if stored_as == "text":
-        clock = _parsed(times, zone, formats)
+        clock = parsed_times(times, zone, formats)
     else:
         clock = times.to_numpy(zero_copy_only=False).astype("datetime64[s]")
         clock = _on_clocks(clock, zone) if stored_as == "instant" else clock
@@ -45,7 +45,7 @@ def _on_clocks(instants: np.ndarray, zone: str) -> np.ndarray:
     return index.tz_localize(None).to_numpy().astype("datetime64[s]")
 
 
-def _parsed(texts: pa.Array, zone: str, formats: Sequence[TextFormat]) -> np.ndarray:
+def parsed_times(texts: pa.Array, zone: str, formats: Sequence[TextFormat]) -> np.ndarray:
     import pandas as pd
 
     series = pd.Series(texts.to_pylist(), dtype=object)

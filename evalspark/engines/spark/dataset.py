@@ -1,7 +1,7 @@
 """The SQL route: the rows of a DataFrame."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,8 @@ from pyspark.sql import types as T
 from evalspark.core.arguments import is_expression
 from evalspark.core.errors import InputError
 from evalspark.core.expressions import Expr, column
-from evalspark.engines.chunks import Mapper
+from evalspark.core.state import StateSchema
+from evalspark.engines.chunks import Mapper, NamingMapper
 from evalspark.engines.dataset import Dataset, InputColumn, Output, PartReducer, indexed_values
 from evalspark.engines.scan import ByGroup, ByScoreRange, Counting, Scan
 from evalspark.engines.spark import kernel
@@ -108,12 +109,19 @@ class SparkDataset(Dataset):
         return SparkState(scan.keys, self.engine, rows).materialize(few)
 
     def map(self, scan: Scan, mapper: Mapper, output: Output, result_bytes: int = 0) -> State:
-        count, spark = kernel.most_tasks(result_bytes), self.df.sparkSession
-        # Every task hands on a whole state, so one machine runs only a task for each core.
-        # A cluster may grow, and there a lost task should cost little.
-        if session.is_one_machine(spark):
-            count = min(count, session.slots(spark))
+        count = min(kernel.most_tasks(result_bytes), self._most_mappers())
         return self._tasks(scan, count).map(mapper, output)
+
+    def map_to_states(
+        self, scan: Scan, mapper: NamingMapper, outputs: Mapping[str, StateSchema]
+    ) -> dict[str, State]:
+        return self._tasks(scan, self._most_mappers()).map_to_states(mapper, outputs)
+
+    def _most_mappers(self) -> float:
+        """Every task hands on a whole state, so one machine runs only a task for each core.
+        A cluster may grow, and there a lost task should cost little."""
+        spark = self.df.sparkSession
+        return session.slots(spark) if session.is_one_machine(spark) else math.inf
 
     def shuffle(
         self, scan: Scan, by: ByGroup | ByScoreRange, reducer: PartReducer, output: Output

@@ -3,7 +3,7 @@
 import gc
 import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,7 +11,8 @@ import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame
 
-from evalspark.engines.chunks import Mapper
+from evalspark.core.state import StateSchema
+from evalspark.engines.chunks import Mapper, NamingMapper
 from evalspark.engines.dataset import InputColumn, Output, PartReducer
 from evalspark.engines.local.dataset import LocalDataset, Work
 from evalspark.engines.scan import ByGroup, ByScoreRange, Scan
@@ -42,6 +43,11 @@ class DirectDataset(LocalDataset):
 
     def map(self, scan: Scan, mapper: Mapper, output: Output, result_bytes: int = 0) -> State:
         return self._tasks(scan, kernel.most_tasks(result_bytes)).map(mapper, output)
+
+    def map_to_states(
+        self, scan: Scan, mapper: NamingMapper, outputs: Mapping[str, StateSchema]
+    ) -> dict[str, State]:
+        return self._tasks(scan).map_to_states(mapper, outputs)
 
     def shuffle(
         self, scan: Scan, by: ByGroup | ByScoreRange, reducer: PartReducer, output: Output

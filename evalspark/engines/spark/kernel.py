@@ -1,7 +1,7 @@
 """Run the local engine's kernel in Spark's tasks, so that only state or packed rows travel."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -13,9 +13,9 @@ from pyspark.sql import functions as F
 from evalspark.core.arrays import conformed, numbers, pack
 from evalspark.core.clusters import GROUP
 from evalspark.core.state import StateSchema
-from evalspark.engines.chunks import Mapper, mapped
+from evalspark.engines.chunks import Mapper, NamingMapper, mapped, mapped_by_name, state_name
 from evalspark.engines.dataset import Output, PartReducer
-from evalspark.engines.local.dataset import Work, state_of
+from evalspark.engines.local.dataset import Work, state_of, states_of
 from evalspark.engines.local.partitioners import (
     HASHED_PARTS,
     HashPartitioner,
@@ -36,6 +36,9 @@ Run = Callable[[Work, pa.Schema], DataFrame]
 """Gives each task's batches to the work, whose tables have this schema."""
 
 _PACKED = pa.schema([("data", pa.binary())])
+_NAMED = pa.schema([("name", pa.string()), *_PACKED])
+_TOO_LARGE = "too large"
+_FEW_TASKS = 16
 _PARTS_IN_A_PARTITION = 8
 _PARTITION_VALUES = 2_000_000
 _MOST_COLLECTED_CELLS = 5_000_000
@@ -64,6 +67,24 @@ def gathered(run: Run, work: Work) -> list[pa.Table]:
     return [pa.ipc.open_stream(data.as_buffer()).read_all() for data in results]
 
 
+def _within(most_bytes: float, work: Work, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """The work's tables; or once they prove too large for the driver, one that says so."""
+    tables = []
+    for table in work(batches):
+        tables.append(table)
+        if sum(each.nbytes for each in tables) > most_bytes:
+            yield pa.table({"mark": [True]}, metadata={"state": _TOO_LARGE})
+            return
+    yield from tables
+
+
+def _named_pieces(work: Work, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    for table in work(batches):
+        for start in range(0, len(table), 20_000):
+            data = pack(table.slice(start, 20_000), "lz4")
+            yield pa.table([[state_name(table)], [data]], schema=_NAMED)
+
+
 @dataclass(frozen=True)
 class SparkTasks:
     """The tasks that read a scan's rows. `count` is infinite if it is unknown."""
@@ -82,10 +103,30 @@ class SparkTasks:
         cells = math.prod(scan.copies.values()) * (20_000 + 2_000 * slices)
         if GROUP.name in schema.names and driver_gigabytes(self.engine.spark) < _ROOMY_GIGABYTES:
             cells *= 3  # the groups of clusters have twice as many again
-        is_small = self.count <= 16 and self.count * cells <= _MOST_COLLECTED_CELLS
+        is_small = self.count <= _FEW_TASKS and self.count * cells <= _MOST_COLLECTED_CELLS
         if is_small or not isinstance(output, StateSchema):
             return state_of(self.engine, scan, output, gathered(self.run, work))
         return self._state(self.run(work, schema), output, scan.has_few_slices)
+
+    def map_to_states(
+        self, mapper: NamingMapper, outputs: Mapping[str, StateSchema]
+    ) -> dict[str, State]:
+        """No sample tells their size. If those of a few tasks prove too large for the driver, the
+        rows are counted again for the executors to add up."""
+        schemas = {name: self.scan.schema_of(output) for name, output in outputs.items()}
+        work = partial(mapped_by_name, self.scan, mapper, schemas)
+        if self.count <= _FEW_TASKS:
+            tables = gathered(self.run, partial(_within, _MOST_COLLECTED_BYTES / self.count, work))
+            if _TOO_LARGE not in map(state_name, tables):
+                return states_of(self.engine, self.scan, outputs, tables)
+        pieces = self.run(partial(_named_pieces, work), _NAMED)
+        if (held := self.engine.hold(pieces)) is not None:
+            pieces = held
+        states = {}
+        for name, output in outputs.items():
+            packed = pieces.where(F.col("name") == name).select("data")
+            states[name] = self._state(transfer.unpack(packed, schemas[name]), output, few=False)
+        return states
 
     def shuffle(self, by: ByGroup | ByScoreRange, reducer: PartReducer, output: Output) -> State:
         schema = self.scan.schema_of(output)

@@ -1,6 +1,5 @@
 """A reference of rows, and whether a column can be compared with the reference's."""
 
-import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from contextvars import copy_context
@@ -8,19 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 from evalspark.core.arguments import spelled
-from evalspark.core.errors import InputError, unknown
+from evalspark.core.errors import InputError, prefixed, unknown
 from evalspark.core.expressions import MISSING, is_not_null, where
 from evalspark.core.keys import Keys
 from evalspark.driver import column_uses
 from evalspark.engines.dataset import Dataset
-from evalspark.engines.opening import open_dataset
+from evalspark.engines.opening import open_dataset, reading_beside
 from evalspark.inputs.features import NUMBERS, TEXT, Feature, features_in
 from evalspark.inputs.rows import Rows
 from evalspark.io.sources.cells import MAY_BE_TEXT
-from evalspark.io.sources.source import Source
 from evalspark.settings.setting import Options
 from evalspark.tasks.drift.profile import Profile
-from evalspark.tasks.drift.scans import Counted, Features, Scans, prefixed
+from evalspark.tasks.drift.scans import Counted, Features, Scans
 from evalspark.tasks.drift.settings import SETTINGS
 from evalspark.tasks.drift.states import present_sums
 
@@ -29,8 +27,7 @@ _PREFIX = "In the reference: "
 
 def reading_options(options: Options) -> tuple[str | None, str]:
     """The engine and the route of the reference's rows. A frame is read where it is."""
-    is_path = isinstance(options["reference"], str | os.PathLike | Source | list | tuple)
-    return (options["engine"], options["route"]) if is_path else (None, "auto")
+    return reading_beside(options["reference"], options["engine"], options["route"])
 
 
 class ReferenceRows:

@@ -1,8 +1,7 @@
 """The scans of one side's rows. Their histograms hold rows' values, and are never stored."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark.core.clusters import GROUP
-from evalspark.core.errors import InputError, changed_input
+from evalspark.core.errors import InputError, changed_input, prefixed
 from evalspark.core.keys import Keys
 from evalspark.engines.state import State
 from evalspark.histograms.counting import (
@@ -167,17 +166,6 @@ class Scans:
         if rows.slices.slicings and state.slice_count() // len(features) - 1 > most:
             raise InputError(too_many)
         return state
-
-
-@contextmanager
-def prefixed(prefix: str) -> Iterator[None]:
-    """Start the message of any `InputError` with this."""
-    try:
-        yield
-    except InputError as error:
-        if not prefix:
-            raise
-        raise InputError(f"{prefix}{error}") from None
 
 
 def _rule(old: Profile | None, name: str, feature: Feature) -> CountingRule:

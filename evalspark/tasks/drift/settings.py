@@ -1,6 +1,6 @@
 """The settings of a drift evaluation, and its command."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from evalspark.core.arguments import column_list, spelled
@@ -14,12 +14,9 @@ from evalspark.settings.setting import Options, Setting, finding, first
 _FILES = Option(
     "reference_input", k.TEXTS, "PATH", "or files, which are read as --input is", template=True
 )
-_ROWS_OF_THE_INPUT = ("input", "table", "sql", "views", "jdbc", "where")
 
 
 def _reference_from_flags(job: Settings) -> Any:
-    from evalspark.io.sources.source import Source
-
     stored = shared.stored_reference(job)
     if sum(map(bool, (stored.path, stored.table, job.get(_FILES.key)))) > 1:
         raise InputError("Give only one of --reference, --reference-table and --reference-input.")
@@ -27,11 +24,7 @@ def _reference_from_flags(job: Settings) -> Any:
         return stored
     if stored.run_id:
         raise InputError("--reference-run needs --reference PATH or --reference-table PREFIX.")
-    if _FILES.key not in job:
-        return None
-    how = [field.name for field in fields(Source) if field.name not in _ROWS_OF_THE_INPUT]
-    reading = {name: job[name] for name in how if name in job and "input" in job}
-    return Source(input=job[_FILES.key], **reading)
+    return shared.files_beside(job, job[_FILES.key]) if _FILES.key in job else None
 
 
 def _measures(options: Options) -> dict[str, Any]:

@@ -1,0 +1,192 @@
+"""The training rows: one shuffle by series gives the scales, the end and the step of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from evalspark.core import expressions as e
+from evalspark.core.arrays import ignore_float_errors, numbers, run_starts, stable_order
+from evalspark.core.errors import InputError, listing, prefixed
+from evalspark.core.numbering import encoded
+from evalspark.core.schemas import columns
+from evalspark.engines.dataset import Dataset
+from evalspark.engines.opening import Uses, open_dataset, reading_beside
+from evalspark.engines.scan import ByGroup
+from evalspark.inputs.rows import Rows, Rule
+from evalspark.settings.setting import Options
+from evalspark.tasks.forecast.identifiers import SeriesColumns
+from evalspark.tasks.forecast.order import Order, order_column, step_lengths
+from evalspark.tasks.forecast.series import ABSENT, CONSTANT, TOO_SHORT
+
+KEY = "history_key"
+_PREFIX = "In the history: "
+_OF_A_SERIES = columns(
+    f"{KEY}:long rows:long invalid_rows:long absolute_scale squared_scale history_end "
+    "step_length repeated_time"
+)
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Looks series up by their `KEY`. Each array ends with the entry of an unknown series."""
+
+    keys: np.ndarray
+    values: Mapping[str, np.ndarray]
+
+    def __call__(self, series: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        order = np.argsort(series[KEY])  # a search in order stays in the processor's cache
+        places = np.empty(len(order), np.int64)
+        places[order] = self.keys.searchsorted(series[KEY][order])
+        places[self.keys.take(places, mode="clip") != series[KEY]] = len(self.keys)
+        return {name: values.take(places) for name, values in self.values.items()}
+
+
+@dataclass(frozen=True)
+class History:
+    series: SeriesColumns
+    order: Order
+    scales: Scales
+    warnings: list[str]
+
+
+def read_history(options: Options, of_forecasts: SeriesColumns) -> History:
+    source = options["history"]
+    uses = Uses(
+        numbers=options["label"],
+        clusters=options["series"],
+        features=options["order"],
+        empty_rows=options["empty_rows"] or "skip",
+    )
+    reading = reading_beside(source, options["engine"], options["route"])
+    with prefixed(_PREFIX), open_dataset(source, uses, *reading, options["scratch"]) as data:
+        rows = Rows(data, invalid=options["invalid"])
+        series = SeriesColumns(rows, options["series"])
+        order = order_column(data, options["order"], options["order_format"])
+        rows.rules.append(Rule("order", order.name, e.is_not_null(order.value)))
+        has_place, key = rows.valid, series.key(list(series.values.values()), of_forecasts)
+        rows.add_number("label", options["label"])
+        values = {"valid": has_place, KEY: key, "time": order.value, "label": rows.values["label"]}
+        scan = replace(rows.scan_of([""], {}), values=values)
+        reducer = partial(_summarise, order=order, season=options["season"])
+        table = data.shuffle(scan, ByGroup(KEY), reducer, _OF_A_SERIES).collect()
+        totals = {name: int(numbers(table, name).sum()) for name in ("rows", "invalid_rows")}
+        rows.require_valid([totals] if len(table) else [])
+        _refuse_repeated_times(data, table, series, key, order)
+        warnings = [_PREFIX + text for text in (*data.warnings, *rows.warnings)]
+    return History(series, order, _scales(table.filter(numbers(table, "rows") > 0)), warnings)
+
+
+@ignore_float_errors
+def _summarise(rows: pa.Table, order: Order, season: int) -> pa.Table:
+    """A row for each series. A row without a label keeps its place, but enters no difference."""
+    count = len(rows)
+    if not (has_place := numbers(rows, "valid")).all():
+        rows = rows.filter(has_place)
+    misplaced = [{"model": 0, "slicing": 0, "rows": 0, "invalid_rows": count - len(rows), KEY: 0}]
+    if not len(rows):
+        return pa.Table.from_pylist(misplaced)
+    series, keys = encoded(rows[KEY].combine_chunks())
+    times = _times(rows["time"].combine_chunks(), order)
+    series, times, labels = _in_order(series.astype(np.int64), times, numbers(rows, "label"))
+    starts, is_labelled = np.flatnonzero(run_starts(series)), np.isfinite(labels)
+    sizes = np.diff(starts, append=len(series))
+
+    differences = np.full(len(series), np.nan)
+    differences[season:] = np.abs(labels[season:] - labels[:-season])
+    is_paired = np.isfinite(differences)
+    is_paired[season:] &= series[season:] == series[:-season]
+    differences[~is_paired] = 0.0
+    pairs = np.add.reduceat(is_paired, starts, dtype=np.int64)
+
+    gaps = np.diff(times, prepend=np.nan)
+    gaps[starts] = np.nan
+    least, most = np.fmin.reduceat(gaps, starts), np.fmax.reduceat(gaps, starts)
+    ends, repeated = times[starts + sizes - 1], np.full(len(starts), np.nan)
+    repeated[series[gaps == 0]] = times[gaps == 0]
+    labelled = np.add.reduceat(is_labelled, starts, dtype=np.int64)
+    invalid = sizes - labelled
+    invalid[0] += count - len(rows)
+    steps = step_lengths(least, (ends - times[starts]) / (sizes - 1), most, order.is_time)
+    return pa.table(
+        {
+            **dict.fromkeys(("model", "slicing"), np.zeros(len(starts), np.int32)),
+            KEY: keys,
+            "rows": labelled,
+            "invalid_rows": invalid,
+            "absolute_scale": np.add.reduceat(differences, starts) / pairs,
+            "squared_scale": np.add.reduceat(differences * differences, starts) / pairs,
+            "history_end": ends,
+            "step_length": steps,
+            "repeated_time": repeated,
+        }
+    )
+
+
+def _times(values: pa.Array, order: Order) -> np.ndarray:
+    times = order.to_numbers(values)
+    if len(unread := np.flatnonzero(~np.isfinite(times))):
+        raise InputError(
+            f"The order column {order.name!r} holds {values[unread[0]].as_py()!r}, which cannot be "
+            "read as a time. Convert the column to dates or numbers, or pass time_format= "
+            "(--time-format)."
+        )
+    return times
+
+
+def _in_order(series: np.ndarray, times: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    """By series and time. Most histories come in the order of time, which spares sorting by it."""
+    arrays = [series, times, labels]
+    if (series[1:] < series[:-1]).any():
+        order = stable_order(series)
+        arrays = [array.take(order) for array in arrays]
+    series, times, _ = arrays
+    if ((times[1:] < times[:-1]) & (series[1:] == series[:-1])).any():
+        codes, distinct = encoded(pa.array(times))
+        ranks = np.argsort(np.argsort(distinct.to_numpy()))
+        order = stable_order(series * len(distinct) + ranks.take(codes))
+        arrays = [array.take(order) for array in arrays]
+    return arrays
+
+
+def _refuse_repeated_times(
+    data: Dataset, table: pa.Table, series: SeriesColumns, key: e.Expr, order: Order
+) -> None:
+    times = numbers(table, "repeated_time")
+    if not len(faulty := np.flatnonzero(~np.isnan(times))):
+        return
+    first = faulty[np.argmin(numbers(table, KEY)[faulty])]
+    time = f"{times[first]:.15g}"
+    if order.is_time:
+        time = str(datetime(1970, 1, 1) + timedelta(seconds=times[first])).removesuffix(" 00:00:00")
+    if not series.names:
+        raise InputError(
+            f"The time {time} occurs more than once in {order.name!r}. If there are several "
+            "series, name their column in series= (--series). Else keep one row for each time."
+        )
+    ids = data.head(list(series.values.values()), 1, key.equals(numbers(table, KEY)[first]))
+    others = f", and {len(faulty) - 1:,} more series repeat a time" if len(faulty) > 1 else ""
+    raise InputError(
+        f"The series {listing(value for (value,) in ids)} has more than one row where "
+        f"{order.name!r} is {time}{others}. Keep one row for each series and time, or add the "
+        "column that tells them apart to series= (--series)."
+    )
+
+
+@ignore_float_errors
+def _scales(table: pa.Table) -> Scales:
+    table = table.take(np.argsort(numbers(table, KEY)))
+    absolute, squared = numbers(table, "absolute_scale"), numbers(table, "squared_scale")
+    has_scale = squared > 0
+    faults = np.select([has_scale, np.isnan(squared)], [0.0, TOO_SHORT], CONSTANT)
+    values = {
+        "inverse_absolute_scale": np.append(np.where(has_scale, 1 / absolute, 0.0), 0.0),
+        "inverse_squared_scale": np.append(np.where(has_scale, 1 / squared, 0.0), 0.0),
+        "history_fault": np.append(faults, ABSENT),
+        "history_end": np.append(numbers(table, "history_end"), np.nan),
+        "step_length": np.append(numbers(table, "step_length"), np.nan),
+    }
+    return Scales(numbers(table, KEY), values)
