@@ -16,10 +16,10 @@ DELISTED = 17
 
 def tables() -> tuple[pd.DataFrame, pd.DataFrame]:
     """The forecasts, and the history."""
-    rng, shape = np.random.default_rng(2026), (ITEMS, HISTORY_DAYS + HORIZON)
+    rng, shape = np.random.RandomState(0), (ITEMS, HISTORY_DAYS + HORIZON)
     days = pd.date_range("2026-01-05", periods=shape[1])
     level = rng.normal(4.5, 0.6, (ITEMS, 1)) + rng.normal(0, DRIFT, shape).cumsum(axis=1)
-    week = WEEK[days.dayofweek]
+    week = WEEK[days.day_of_week]
     sold = np.exp(level + rng.normal(0, NOISE, shape)) * week
     sold[DELISTED, HISTORY_DAYS + 3 :] = 0
     ahead = np.arange(shape[1]) - HISTORY_DAYS + 1

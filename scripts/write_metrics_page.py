@@ -33,8 +33,10 @@ def row(metric: Metric) -> str:
         (True, False): f"from {metric.low:g}",
         (False, True): f"up to {metric.high:g}",
     }.get((math.isfinite(metric.low), math.isfinite(metric.high)), "")
-    meaning = metric.meaning.removeprefix("@k: ")
-    name = metric.name + ("" if meaning == metric.meaning else "@k")
+    name, meaning = metric.name, metric.meaning
+    if meaning.startswith("@"):  # such as "@k: "
+        point, _, meaning = meaning.partition(": ")
+        name += point
     is_estimate = "yes" if metric.is_estimate else ""
     return f"| `{name}` | {meaning} | {limits} | {metric.better or ''} | {is_estimate} |\n"
 

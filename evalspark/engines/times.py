@@ -1,5 +1,6 @@
 """Times as numbers, for a task's own NumPy code."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -41,6 +42,8 @@ def _leniently(text: str | None) -> float:
     """Such as 2026/1/5, 2026-01 or 2026Q1."""
     import pandas as pd
 
+    if quarter := re.fullmatch("([0-9]{4})-?Q([1-4])", text or ""):
+        text = f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
     try:
         return pd.Timestamp(text).timestamp()
     except ValueError:

@@ -16,6 +16,7 @@ CREDIT, HPC, SOLUBILITY = (
     pd.read_csv(ROOT / f"examples/data/{name}.csv")
     for name in ("credit", "hpc_cv", "solubility_test")
 )
+DEMAND = pd.read_csv(ROOT / "examples/data/demand.csv")
 SEARCHES = pd.read_csv(ROOT / "examples/data/searches.csv")
 BOUGHT = pd.read_csv(ROOT / "examples/data/campaign.csv").groupby("mailed").bought.mean()
 
@@ -36,6 +37,7 @@ EXPECTED = {
     "compare": ("logit.auc_difference", pytest.approx(auc(CREDIT) - auc(CREDIT, "tree"))),
     "cross_validate": ("roc_auc", pytest.approx(auc(CREDIT), abs=0.01)),
     "custom": ("tree.bad_rate", pytest.approx(CREDIT.label[CREDIT.tree < 0.3].mean())),
+    "forecast": ("smooth.mae", pytest.approx((DEMAND.smooth - DEMAND.sold).abs().mean())),
     "linear": ("r2", pytest.approx(SOLUBILITY.solubility.corr(SOLUBILITY.prediction) ** 2)),
     "merge": ("roc_auc", pytest.approx(auc(CREDIT.query("fold <= 2")), abs=1e-4)),
     "multiclass": ("accuracy", pytest.approx(metrics.accuracy_score(HPC.obs, HPC.pred))),

@@ -43,7 +43,7 @@ def test_clusters_change_no_value_and_are_counted(case):
     declared = registry.declared(plain.task)
     names = [
         n
-        for n in {r["metric"] for r in rows_of(plain, "metrics")}
+        for n in {r["metric"] for r in rows_of(plain, "metrics")} - {"clusters"}
         if n not in declared or declared[n].shown_as != "p_value"
     ]
     if plain.task != "slices":  # which slices are weak is a verdict

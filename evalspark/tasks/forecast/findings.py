@@ -119,8 +119,8 @@ def _quantiles(view: View) -> Iterator[Finding]:
     if misses:
         yield _miscalibrated(view, misses, pairs, intervals)
     elif all(view[f"share_below@{level_name(level)}"].interval for level in levels):
-        detail = f"None is clearly off, in the share of labels below it{view.on_units}."
-        yield Finding("The quantiles match their levels.", detail + intervals)
+        detail = f"That goes by the share of labels below each{view.on_units}."
+        yield Finding("No quantile is clearly off its level.", detail + intervals)
     else:
         shares = (f"{view[f'share_below@{level_name(q)}'].text} at {level_name(q)}" for q in levels)
         detail = f"The shares below have no interval. They are {f.listed(list(shares))}."
@@ -151,8 +151,14 @@ def _miscalibrated(
     return Finding(lead, detail + intervals, alarming=True)
 
 
+def horizon_metric(view: View) -> str:
+    """A ratio, if there is one, since the labels' size may change with the horizon too."""
+    names = [name for name in ("wape", "mae", "wql") if name in view.estimates]
+    return next((name for name in names if view.value(name) is not None), names[-1])
+
+
 def _horizons(view: View) -> Finding | None:
-    metric = "mae" if view.value("mae") is not None else "wql"
+    metric = horizon_metric(view)
     rows = [r for r in view.rows("horizons") if r["metric"] == metric and r["value"] is not None]
     if len(rows) < 2:
         return None

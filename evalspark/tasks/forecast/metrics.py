@@ -110,8 +110,9 @@ def rmsse(sums: Sums) -> Estimate:
 
 
 @metric(
-    "Weighted quantile loss",
-    "twice the summed pinball loss, averaged over the quantiles / sum of absolute labels",
+    "WQL",
+    "weighted quantile loss: 2 x the summed pinball loss, averaged over the levels / sum of "
+    "absolute labels",
     0,
     better="lower",
     shown_as="ratio",

@@ -67,8 +67,13 @@ def finish(states: States, stored: Stored, wanted: Wanted) -> Finished:
         list_worst = partial(series.worst_series, settings=stored)
         of_series = by_series.tables(list_worst, {"worst_series": series.WORST_SERIES})
     reducer = partial(_reduce, settings=stored, baseline=baseline_among(stored["baseline"], models))
-    tables = rows.tables(reducer, outputs) | of_series | states["sums"].stored_as("sums")
+    tables = rows.tables(reducer, outputs) | of_series
+    tables |= states["sums"].tables(_sums_in_order, {"sums": states["sums"].columns})
     return Finished(tables, list(_crossing_warnings(tables["metrics"])))
+
+
+def _sums_in_order(sums: pa.Table, names: list[str]) -> dict[str, pa.Table]:
+    return {"sums": sums.sort_by(HORIZON.name) if HORIZON.name in sums.column_names else sums}
 
 
 def _reduce(

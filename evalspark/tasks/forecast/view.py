@@ -15,7 +15,7 @@ from evalspark.render.marks import Blank, Chart, Dots, Figure, Mark
 from evalspark.render.outline import Outline, Plot, SectionPlan, TrendPlan, names
 from evalspark.render.paired import comparison_table, difference_chart
 from evalspark.render.tables import Column, DisplayTable, interval_column, name, table_of
-from evalspark.tasks.forecast.findings import deciding_metric, findings
+from evalspark.tasks.forecast.findings import deciding_metric, findings, horizon_metric
 from evalspark.tasks.forecast.levels import interval_name, level_name, symmetric_pairs
 
 _MOST_DOTS = 60
@@ -47,7 +47,7 @@ def horizons_chart(views: Sequence[View], metric: str | None = None) -> Figure:
     if not listed:
         return Blank("Error by horizon", "Not drawn: no row has a known horizon.")
     if metric is None:
-        metric = "mae" if view.value("mae") is not None else "wql"
+        metric = horizon_metric(view)
     if metric not in listed:
         raise unknown("metric by horizon", metric, listed)
     words = view.words(metric)
@@ -156,7 +156,7 @@ def horizons_table(view: View) -> DisplayTable | None:
     for row in view.rows("horizons"):
         rows.setdefault(row["horizon"], {"horizon": row["horizon"]})[row["metric"]] = row["value"]
     metrics = dict.fromkeys(row["metric"] for row in view.rows("horizons"))
-    columns: list[Column] = [(_horizon_label(view), "horizon", "{:g}".format)]
+    columns: list[Column] = [("Horizon", "horizon", "{:g}".format)]
     columns += [(view.words(m).title, m, view.words(m).write) for m in metrics]
     note = ""
     if unknown_rows := (view.value("rows") or 0) - sum(row["rows"] for row in rows.values()):
@@ -196,21 +196,20 @@ def intervals_table(view: View) -> DisplayTable | None:
     return table_of("Prediction intervals", percents, columns, note)
 
 
-def worst_series_table(view: View) -> DisplayTable | None:
+def worst_series_table(view: View, most: int | None = None) -> DisplayTable | None:
     columns: list[Column] = [("Series", "series", name), ("Rows", "rows", f.count)]
     metrics = names("mase rmsse mae mean_error wape wql")
     columns += [(view.words(m).title, m, view.words(m).write) for m in metrics]
     columns.append(("Share of all error", "error_share", f.percent))
     order = "MASE" if view.settings["has_history"] else "their share of all error"
-    return table_of(f"The worst series, by {order}", view.rows("worst_series"), columns)
+    return table_of(f"The worst series, by {order}", view.rows("worst_series")[:most], columns)
 
 
 # A report has only some of the metrics. A name after a star is a pattern, and so may be absent.
 OUTLINE = Outline(
     "Forecast",
     main_metrics=names(
-        "*wql *mase *rmsse *wape *mae *rmse *mean_error interval_coverage@* interval_score@* "
-        "*crossed_quantiles"
+        "*wql *mase *rmsse *wape *mae *rmse *mean_error interval_coverage@* interval_score@*"
     ),
     slice_metrics=names("*wql *mase *wape *mae *mean_error interval_coverage@*"),
     tiles=names("*wql *mase *wape interval_coverage@*"),
@@ -230,7 +229,7 @@ OUTLINE = Outline(
     ),
     column_formats={"percent": r"share_.*|wape", "ratio": "mase|rmsse|wql"},
     side_by_side=("comparison", comparison_table),
-    text_tables=(quantiles_table, horizons_table, worst_series_table),
+    text_tables=(quantiles_table, horizons_table, partial(worst_series_table, most=5)),
     shared_tables=(comparison_table,),
     trends=TrendPlan(names("*wql *mase *wape *mean_error interval_coverage@*"), shared=("series",)),
     table_order={"horizons": ("horizon",), "quantiles": ("level",), "worst_series": ("rank",)},
