@@ -55,6 +55,7 @@ nav:
       - multiclass.md
       - uplift.md
       - ranking.md
+      - forecast.md
       - custom.md
       - linear.md
       - validation.md

@@ -1,6 +1,7 @@
 """The calls that the page of migration sets side by side give the same numbers."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +25,7 @@ def names(checkout):
         "binary": {"y": loans.label, "p": loans.logit},
         "regression": {"y": solubility.solubility, "pred": solubility.prediction},
         "multiclass": {"y": actual, "pred": predicted, "p": jobs[classes]},
+        "forecast": {"y": names["demand"].sold, "pred": names["demand"]["smooth-hi-80"]},
     }
     return names
 
@@ -36,12 +38,26 @@ def test_scikit_learns_calls(names):
         assert eval(ours, names) == pytest.approx(expected, rel=1e-9), theirs
 
 
+def test_utilsforecasts_metrics(names):
+    from utilsforecast import evaluation, losses
+
+    rows = re.findall(rf"^\| `([\w.]+)` \| {OURS}", PAGE, re.M)
+    functions = [getattr(losses, re.sub(r"_(q0|level).*", "", theirs)) for theirs, *_ in rows]
+    seasonal = (losses.mase, losses.rmsse)
+    functions = [partial(each, seasonality=7) if each in seasonal else each for each in functions]
+    arguments = (names["demand"], functions, ["smooth"], names["past"], [80], "item", "day", "sold")
+    means = evaluation.evaluate(*arguments, agg_fn="mean").set_index("metric").smooth
+    assert len(rows) == 8
+    for theirs, ours, _ in rows:
+        assert eval(ours, names) == pytest.approx(means[theirs], rel=1e-9), theirs
+
+
 @pytest.mark.long
 def test_mllibs_evaluators(spark, names):
     from pyspark.ml import evaluation
 
     rows = re.findall(rf"^\| `(\w+Evaluator)` \| `(\w+)` \| {OURS}", PAGE, re.M)
-    assert {task for *_, task in rows} == set(names["columns"])
+    assert {task for *_, task in rows} == set(names["columns"]) - {"forecast"}
     for evaluator, metric, ours, task in rows:
         label, output, *_ = names["columns"][task].values()
         columns = {"label": label, "rawPrediction" if task == "binary" else "prediction": output}

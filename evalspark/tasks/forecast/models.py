@@ -30,7 +30,7 @@ def named_forecasts(prediction: Any, columns: list[str]) -> tuple[Any, Quantiles
     by_name = quantiles_by_name(columns)
     if prediction is None:
         return [model for model in by_name if model in columns] or None, by_name
-    quantiles = {}
+    quantiles: Quantiles = {}
     for model, column in _stated_models(prediction):
         for name in (column, model):
             if isinstance(name, str) and (stem := spelled(name, list(by_name))) in by_name:

@@ -109,7 +109,7 @@ def series_totals(table: pa.Table, names: list[str], settings: Settings) -> pa.T
     count = len(series.keys)
     cells = series.of_rows(series.slices) * GROUPS + numbers(table, GROUP.name)
     is_occupied = np.bincount(cells, minlength=count * GROUPS).reshape(count, GROUPS) > 0
-    whole = {field.name: np.zeros(count) for field in MEANS}
+    whole: dict[str, np.ndarray] = {field.name: np.zeros(count) for field in MEANS}
     by_group = {field.name: np.zeros((count, GROUPS)) for field in MEANS}
     whole[SERIES.name] += np.bincount(series.slices)
     if settings["has_history"]:

@@ -67,8 +67,9 @@ def horizons_chart(views: Sequence[View], metric: str | None = None) -> Figure:
         if len(x) <= _MOST_DOTS:
             layers.append(Dots(x, y, colour=each.colour, size=5))
     across = marks.fitted(_horizon_label(view), *(x for x, _ in lines))
-    if len(steps := lines[0][0]) <= 8 and (steps == steps.round()).all():
-        across.names = {int(step): f.count(step) for step in steps}
+    if ((steps := lines[0][0]) == steps.round()).all():  # so that no tick lies between two steps
+        ticks = range(int(steps[0]), int(steps[-1]) + 1, int(steps[-1] - steps[0]) // 7 + 1)
+        across.names = {tick: f.count(tick) for tick in ticks}
     base, _, percent = metric.partition("@")
     target, caption = 0.0, "Each point is for all forecasts that were made that far ahead."
     if base == "interval_coverage":

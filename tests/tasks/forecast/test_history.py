@@ -30,9 +30,8 @@ def test_a_history_in_any_order_gives_the_scales_and_the_horizons(engine):
     assert by_horizon(report, "rows") == EACH_HORIZON
 
 
-@pytest.mark.parametrize(
-    ("route", "is_large"), [("direct", False), pytest.param("sql", True, marks=pytest.mark.long)]
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("route", "is_large"), [("direct", False), ("sql", True)])
 def test_files_on_spark_give_the_local_report(spark, tmp_path, monkeypatch, route, is_large):
     """Also when the series are too many for the driver."""
     if is_large:
