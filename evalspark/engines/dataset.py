@@ -13,6 +13,7 @@ from evalspark.core.expressions import ONE, Expr
 from evalspark.core.state import Field, StateSchema
 from evalspark.engines.chunks import CHUNK_ROWS, Mapper, NamingMapper
 from evalspark.engines.local.counting import WAS_COMPILED, counting_mapper, marked, portable
+from evalspark.engines.sampling import Sampling
 from evalspark.engines.scan import (
     BucketSplit,
     ByGroup,
@@ -23,7 +24,6 @@ from evalspark.engines.scan import (
     Scan,
     Units,
 )
-from evalspark.engines.sampling import Sampling
 from evalspark.engines.state import Engine, State
 from evalspark.engines.together import Companion, joint_mapper, joint_output, parted
 from evalspark.engines.units import BY_UNIT, WHOLE, count_units, names_read, numbered_schema
