@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalspark.core.arrays import ignore_float_errors, numbers
+from evalspark.core.distributions import student_tail_quantile
 from evalspark.core.info import OVERALL
 from evalspark.core.metric import Metric, cached, named
 from evalspark.core.result import Result
@@ -18,7 +19,7 @@ from evalspark.inference.differences import Measured, among_clusters
 from evalspark.inference.evidence import UNIT_METRICS, independent_units
 from evalspark.inference.intervals import Uncertainty
 from evalspark.inference.jackknife import combined, slice_positions, stored_uncertainty
-from evalspark.inference.multiplicity import implied_rows, stretch, widened
+from evalspark.inference.multiplicity import LEVEL, implied_rows, stretch, widened
 
 _PREVALENCE = "prevalence"
 _FEW_SLICES = 500  # for so few, it pays to pick their rows out on the cluster
@@ -52,6 +53,8 @@ class Samples:
             low, high = 0.0 if estimate == "ratio" else -np.inf, np.inf
         stated = np.nan_to_num(self._spread.freedom, nan=np.inf, posinf=np.inf)
         factor = stretch(tests, self._freedom(estimate != "value"), stated)
+        if estimate == "value" and tests > 1 and "jackknife" not in self._result.tables:
+            factor = factor / self._student_factor()
         return widened(Measured.of(self.rows, estimate), factor, low, high)
 
     def against_overall(self, tests: int) -> np.ndarray:
@@ -107,6 +110,15 @@ class Samples:
             parts = 1 / (units**2 * (units - 1)) + 1 / (others**2 * (others - 1))
             freedom = (1 / units + 1 / others) ** 2 / parts
         return np.where(np.isnan(freedom), np.inf, freedom)
+
+    def _student_factor(self) -> np.ndarray:
+        """A paired difference over queries has Student's interval, which is not widened twice."""
+        queries = numbers(self._size("queries"), "value")
+        is_student = (self._each([bool(m.difference_of) for m in self._metrics]) > 0) & (
+            queries > 1
+        )
+        freedom = np.where(is_student, queries - 1, np.inf)
+        return student_tail_quantile(freedom, LEVEL / 2) / student_tail_quantile(np.inf, LEVEL / 2)
 
     def _units(self) -> np.ndarray:
         queries, rows = (numbers(self._size(name), "value") for name in ("queries", "rows"))

@@ -9,13 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark.core.info import slicing_name
-from evalspark.core.result import Result
-from evalspark.core.schemas import APPEARED, VANISHED
+from evalspark.core.schemas import APPEARED, ITSELF, VANISHED
 from evalspark.core.table import ArrowTable
 from evalspark.inference.differences import Measured
 from evalspark.inference.simultaneous import Samples, count_tests
+from evalspark.render import evidence, marks
 from evalspark.render import formats as f
-from evalspark.render import marks
 from evalspark.render.charts import MOST_SLICES, ends
 from evalspark.render.data import Content, MetricValue, Row, Slice, View
 from evalspark.render.marks import ALARM, BLUE, GREY, Blank, Chart, Dots, Figure, Mark
@@ -27,6 +26,7 @@ _MOST_SLICES = 200_000
 _WIDEST_RATIO = 3.0  # times the largest ratio
 _BY_METRIC: "WeakKeyDictionary[View, dict[str, Change]]" = WeakKeyDictionary()
 ALLOWS_FOR_SLICES = '"Clearly" allows for how many slices were tested.'
+WITHIN_CHANCE, NOT_TESTED = "within chance", "not tested"
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,21 @@ class Change:
         """Better, worse, higher or lower, if that is clear."""
         return self.words.change_verdict(self.sign)
 
+    @property
+    def outcome(self) -> str:
+        """The `verdict` for a table, or why there is none."""
+        if self.row["note"] == ITSELF:
+            return "the reference"
+        return outcome_of(self.verdict, self.difference)
+
     def text(self, column: str) -> str:
         return self.words.write(self.row[column])
+
+
+def outcome_of(verdict: str, difference: MetricValue) -> str:
+    if verdict:
+        return f"clearly {verdict}"
+    return WITHIN_CHANCE if difference.interval else NOT_TESTED
 
 
 def compared_by(content: Content) -> tuple[str, ...]:
@@ -71,8 +84,12 @@ def reference_name(content: Content) -> str:
     compared = content.info.settings.get("compared", {})
     if compared_by(content):
         return f.printable(compared["reference"] or "all the other rows")
-    runs = "runs" if len(compared.get("runs", ())) > 1 else "run"
-    return f"{runs} {name(compared['run_id'])}" if compared.get("run_id") else "the reference"
+    if compared.get("name"):
+        return f.shorten(f.printable(compared["name"]), 80)
+    if compared.get("run_id"):
+        runs = "runs" if len(compared.get("runs", ())) > 1 else "run"
+        return f"{runs} {name(compared['run_id'])}"
+    return "the reference"
 
 
 def metrics_to_show(view: View) -> list[str]:
@@ -106,13 +123,23 @@ def _signs_alone(rows: pa.Table) -> np.ndarray:
 
 def _signs_on_slice(view: View) -> np.ndarray:
     """From the rows that the view has read already, so that a page reads no table again."""
-    names = [name for name in ("metrics", "changes", "jackknife") if view.arrow(name)]
-    if "metrics" not in names:
+    result = evidence.in_memory([view], ("metrics", "changes", "jackknife"))
+    if "metrics" not in result.tables:
         return _signs_alone(view.arrow("changes"))
-    result = Result(view.info, {name: ArrowTable(view.arrow(name)) for name in names})
     samples = Samples(result, view.content.declared, view.arrow("changes"))
     tests = test_count(view.content, metrics_to_show(view)[0])
     return samples.simultaneous("change", tests).clear_sign
+
+
+def clear_among(view: View, metrics: Sequence[str]) -> list[Change]:
+    """Those of these metrics that clearly changed on all rows, allowing for their number."""
+    rows = ArrowTable(view.arrow("changes")).where({"metric": list(metrics)}).collect()
+    if not (tests := count_tests(rows)):
+        return []
+    samples = Samples(view.content.result, view.content.declared, rows)
+    signs = samples.simultaneous("change", tests).clear_sign
+    clear = set(rows.filter(pa.array(signs != 0))["metric"].to_pylist())
+    return [by_metric(view)[metric] for metric in metrics if metric in clear]
 
 
 def test_count(content: Content, metric: str) -> int:
@@ -199,12 +226,13 @@ def changes_chart(
     if ratio and (high > (widest := _WIDEST_RATIO * max(np.nanmax(value), 1))).any():
         high = np.minimum(high, widest)
         notes.append(f"They are cut off at {f.times(widest)}.")
-    verdicts, at = np.array([each.verdict for each in rows]), -np.arange(len(rows))
+    outcomes, at = np.array([each.outcome for each in rows]), -np.arange(len(rows))
     layers: list[Mark] = [marks.upright(float(ratio), y)]
-    for word in dict.fromkeys(verdicts):
-        mask, colour = verdicts == word, {"": GREY, "worse": ALARM, "lower": ALARM}.get(word, BLUE)
-        unclear = "Within chance" if np.isfinite(low[mask]).any() else ""
-        layers.append(Dots(value[mask], at[mask], f"Clearly {word}" if word else unclear, colour))
+    for outcome in map(str, dict.fromkeys(outcomes)):
+        mask, colour = outcomes == outcome, BLUE if outcome.startswith("clearly") else GREY
+        colour = ALARM if outcome in ("clearly worse", "clearly lower") else colour
+        is_hollow = outcome == NOT_TESTED
+        layers.append(Dots(value[mask], at[mask], outcome.capitalize(), colour, hollow=is_hollow))
         layers.append(marks.segments(low[mask], at[mask], high[mask], at[mask], colour))
     if len(defined) > most:
         notes.append(f"The first {most} of {len(defined):,} slices.")

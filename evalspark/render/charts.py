@@ -1,6 +1,6 @@
 """The charts that every task has, by slice and over time, and the parts that tasks share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,13 +9,14 @@ import numpy as np
 from evalspark.render import formats as f
 from evalspark.render import marks, slices
 from evalspark.render.data import MetricValue, Slice, View
-from evalspark.render.marks import Axis, Band, Blank, Chart, Dots, Figure, Line, Mark
+from evalspark.render.marks import Axis, Band, Blank, Chart, Dots, Figure, Line, Mark, Readings
 from evalspark.render.tables import name
 from evalspark.render.words import MetricWords
 
 MOST_SLICES = 25
 MOST_LINES = len(marks.PALETTE)
 _MOST_DOTS = 400
+_MOST_READ_INTERVALS = 2000
 Series = list[tuple[Slice, MetricValue]]
 
 
@@ -84,6 +85,18 @@ def ends(estimates: Sequence[MetricValue]) -> np.ndarray:
     return np.array([(e.value, e.ci_low, e.ci_high) for e in estimates], float).reshape(-1, 3).T
 
 
+def readings(
+    x: Any, periods: Sequence[str], lines: Sequence[tuple[str, str, Sequence[MetricValue]]]
+) -> Readings:
+    """Each line has a label, a colour and a value for each period. Very many lose the intervals."""
+    is_short = len(periods) * len(lines) <= _MOST_READ_INTERVALS
+    texts = [
+        (label, colour, [each.with_interval if is_short else each.text for each in values])
+        for label, colour, values in lines
+    ]
+    return Readings(x, periods, texts)
+
+
 def by_slice(view: View, metric: str, slicings: slices.Slicings, most: int = MOST_SLICES) -> Figure:
     """One metric with a row for each slice, worst first. A slicing by time gets a line."""
     content, words = view.content, view.words(metric)
@@ -115,22 +128,30 @@ def by_slice(view: View, metric: str, slicings: slices.Slicings, most: int = MOS
 
 
 def over_time(
-    views: Sequence[View], metric: str, columns: tuple[str, ...], most: int = MOST_LINES
+    views: Sequence[View],
+    metric: str,
+    columns: tuple[str, ...],
+    most: int = MOST_LINES,
+    first: Collection[Any] = (),
 ) -> Figure:
-    """A line for each model, or, if other columns cross the time, for their largest slices."""
+    """A line for each model, or, if other columns cross the time, for their largest slices.
+
+    first: the keys of slices that get a line however small they are.
+    """
     view = views[0]
     content, words = view.content, view.words(metric)
     clock = columns.index(slices.time_column(content, columns))
     title = f"{words.title} by {name(' x '.join(columns))}"
     if len(columns) == 1:
+        colours = range(len(views)) if content.outline.overview else [v.index for v in views]
         lines = [
-            (v.name, v.index, slices.in_time_order(content, v.model, metric, columns))
-            for v in views
+            (v.name, colour, slices.in_time_order(content, v.model, metric, columns))
+            for v, colour in zip(views, colours, strict=True)
         ]
     else:
-        lines, total = _crossed(view, metric, columns, clock, most)
+        lines, total = _crossed(view, metric, columns, clock, most, first)
         if total > len(lines):
-            title += f": the largest {len(lines)} of {total:,} lines"
+            title += f": {'' if first else 'the largest '}{len(lines)} of {total:,} lines"
     times = {
         slices.moment(part.values[clock]): part.values[clock]
         for _, _, series in lines
@@ -140,7 +161,8 @@ def over_time(
     values = [estimate.value for _, _, series in lines for _, estimate in series]
     if not times or all(value is None for value in values):
         return Blank(title, f"Not drawn: {words.in_sentence} is undefined in every period.")
-    x = _time_axis(name(columns[clock]), times, content.info.settings.get("timezone"))
+    places, periods = _time_places(times, content.info.settings.get("timezone"))
+    x, read_lines = _time_axis(name(columns[clock]), places, periods), []
     layers: list[Mark] = []
     y_values, undefined = [], 0
     for place, (label, index, series) in enumerate(lines):
@@ -158,6 +180,8 @@ def over_time(
         layers.append(marks.Dots(at[dotted], value[dotted], "", colour, size=3 if many else 6))
         y_values.append(value)
         undefined += int(np.isnan(value).sum())
+        by_moment, absent = {slices.moment(when): e for when, e in dated}, MetricValue(words)
+        read_lines.append((label, colour, [by_moment.get(each, absent) for each in sorted(times)]))
     if len(views) == 1 and not words.is_total and (overall := view.value(metric)) is not None:
         layers.append(marks.level(overall, x, f"All rows ({view[metric].text})"))
         y_values.append(np.array([overall]))
@@ -167,40 +191,41 @@ def over_time(
     if undefined:
         notes.append(f"{words.title} is undefined at {f.plural(undefined, 'point')}.")
     y = metric_axis(words, [0] if words.is_total else [], *y_values)
-    return Chart(title, x, y, layers, " ".join(notes), wide=True)
+    read = readings(places, periods, read_lines)
+    return Chart(title, x, y, layers, " ".join(notes), wide=True, readings=read)
 
 
 def _crossed(
-    view: View, metric: str, columns: tuple[str, ...], clock: int, most: int
+    view: View, metric: str, columns: tuple[str, ...], clock: int, most: int, first: Collection[Any]
 ) -> tuple[list[tuple[str, int, Series]], int]:
     """A line for each of the largest slices that cross the time column, and how many there are."""
 
     def split(of: str) -> dict[Any, Series]:
         lines: dict[Any, Series] = {}
         for part, estimate in slices.in_time_order(view.content, view.model, of, columns):
-            lines.setdefault(_without(part, clock).key, []).append((part, estimate))
+            lines.setdefault(part.without(columns[clock]).key, []).append((part, estimate))
         return lines
 
     lines, sizes = split(metric), split("rows")
     size = {key: sum(rows.value or 0 for _, rows in sizes.get(key, ())) for key in lines}
-    largest = [lines[key] for key in sorted(lines, key=size.__getitem__, reverse=True)[:most]]
-    labels = [f.shorten(_without(series[0][0], clock).value_label, 40) for series in largest]
+    in_order = sorted(lines, key=lambda key: (key in first, size[key]), reverse=True)
+    largest = [lines[key] for key in in_order[:most]]
+    labels = [f.shorten(each[0][0].without(columns[clock]).value_label, 40) for each in largest]
     return list(zip(labels, range(len(largest)), largest, strict=True)), len(lines)
 
 
-def _without(part: Slice, place: int) -> Slice:
-    columns, values = (each[:place] + each[place + 1 :] for each in (part.columns, part.values))
-    return Slice(columns, values, part.zone)
-
-
-def _time_axis(label: str, times: dict[datetime, Any], zone: str | None) -> Axis:
-    """In seconds since the first period, so that a period without rows leaves a gap."""
+def _time_places(times: dict[datetime, Any], zone: str | None) -> tuple[np.ndarray, list[str]]:
+    """Each period's name, and its seconds since the first, so that one without rows is a gap."""
     moments = sorted(times)
     at = np.array([(moment - moments[0]).total_seconds() for moment in moments])
     local_times = [f.in_zone(times[moment], zone) for moment in moments]
     texts = [f"{v:%Y-%m-%d %H:%M}" if isinstance(v, datetime) else str(v) for v in local_times]
     if all(text.endswith(" 00:00") for text in texts):
         texts = [text.removesuffix(" 00:00") for text in texts]
+    return at, texts
+
+
+def _time_axis(label: str, at: np.ndarray, texts: list[str]) -> Axis:
     targets = np.linspace(0, at[-1], 4 if len(texts[0]) <= 10 else 3)
     nearest = [int(np.abs(at - place).argmin()) for place in targets]
     inner = [

@@ -12,7 +12,7 @@ from evalspark.core.version import VERSION
 from evalspark.render import formats as f
 from evalspark.render.data import Content, MetricValue, Row, Slice, SliceReader, View
 from evalspark.render.outline import Outline, SectionPlan
-from evalspark.render.slices import in_time_order, slice_count, time_column, worst
+from evalspark.render.slices import periods_to_list, slice_count, time_column, worst
 from evalspark.render.tables import MOST_ROWS, Column, DisplayTable, name, plain, table_of
 from evalspark.render.words import declared_name
 
@@ -115,14 +115,16 @@ def all_metrics(view: View) -> DisplayTable | None:
 
 
 def slice_table(
-    content: Content, model: str, columns: tuple[str, ...], most: int
+    overall: View, columns: tuple[str, ...], most: int
 ) -> tuple[DisplayTable, list[Slice]]:
     """The table of one slicing's worst slices or latest periods, and the slice of each row."""
+    content, model, shifted = overall.content, overall.model, []
     main, *others = content.outline.slice_metrics
     words = content.glossary[main]
     in_time = len(columns) == 1 and time_column(content, columns)
     if in_time:
-        ranking = in_time_order(content, model, main, columns)[-_PERIODS_PER_SLICE * most :]
+        shifted, ranking = periods_to_list(overall, columns, _PERIODS_PER_SLICE * most)
+        ranking = [*shifted, *ranking]
     else:
         ranking = worst(content, model, main, (columns,), most)
     parts = [part for part, _ in ranking]
@@ -145,6 +147,8 @@ def slice_table(
     if total > len(rows):
         extent = f"The {'latest' if in_time else words.worst} {len(rows):,} of {total:,} slices"
         notes = [f"{extent}; the metrics table has them all."]
+    if shifted:
+        notes.insert(0, "The marked periods lie in a shift, and come first.")
     largest_bound = max((view[main].error_bound or 0 for view in views), default=0)
     if largest_bound:
         notes.append(f"Proven error bound of {words.in_sentence}: {f.bound(largest_bound)}.")
@@ -152,7 +156,8 @@ def slice_table(
     if reasons:
         why = "; ".join(list(dict.fromkeys(reasons))[:3])
         notes.append(f"{words.title} is undefined in {len(reasons):,} of these: {why}.")
-    return DisplayTable(f"By {by}", header, rows, " ".join(notes), deciding=(words.title,)), parts
+    title, note, marked = f"By {by}", " ".join(notes), frozenset(range(len(shifted)))
+    return DisplayTable(title, header, rows, note, marked=marked, deciding=(words.title,)), parts
 
 
 def checks(content: Content, most: int = MOST_ROWS) -> DisplayTable | None:

@@ -5,26 +5,27 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from evalspark.core.schemas import APPEARED, ITSELF, VANISHED
 from evalspark.render import changes
 from evalspark.render import formats as f
 from evalspark.render.changes import Change, changes_chart
 from evalspark.render.data import View
 from evalspark.render.explained import explained_findings, explained_table
-from evalspark.render.outline import Finding, Outline, SectionPlan
+from evalspark.render.outline import Answer, Finding, Outline, Question
 from evalspark.render.tables import MOST_ROWS, Column, DisplayTable, name, plain, table_of
 
 _MOST_METRICS = 5
+_MOST_NAMED = 3
 _MOST_TEXT_SLICES = 8
 
 
 def with_changes(outline: Outline) -> Outline:
-    section = SectionPlan(
-        _title, (_metrics_table, _by_slice, explained_table, _unmatched_table, _mix_table)
-    )
+    items = _metrics_table, _by_slice, explained_table, _unmatched_table, _mix_table
+    question = Question(_title, _findings, items, rest=lambda view: "These rows on their own")
     return replace(
         outline,
-        findings=(_findings, *outline.findings),
-        sections=(section, *outline.sections),
+        questions=(question, *outline.questions),
+        facts=(*outline.facts, _facts),
         text_tables=(
             _metrics_table,
             _slices_in_text,
@@ -36,9 +37,18 @@ def with_changes(outline: Outline) -> Outline:
 
 
 def _title(view: View) -> str:
+    against = changes.reference_name(view.content)
     if by := changes.compared_by(view.content):
-        return f"How do the slices by {f.printable(', '.join(by))} differ?"
-    return "What changed?"
+        return f"How do the slices by {f.printable(', '.join(by))} differ from {against}?"
+    return f"What changed against {against}?"
+
+
+def _facts(view: View) -> list[str]:
+    size = changes.by_metric(view).get("rows")
+    if changes.compared_by(view.content) or size is None or size.row["reference"] is None:
+        return []
+    rows = f.plural(size.row["reference"], "row")
+    return [f"compared with {changes.reference_name(view.content)} ({rows})"]
 
 
 def _slice_metrics(view: View) -> list[str]:
@@ -65,47 +75,69 @@ def _findings(view: View) -> list[Finding | None]:
     if view.slice.columns:
         return [overall]
     if changes.compared_by(view.content):
-        return [_widest_gap(view, metric)]
-    return [
-        overall,
-        _worse_slices(view, metric),
-        *explained_findings(view),
-        _mix(view),
-        *_unmatched(view),
-    ]
+        gaps = [_widest_gap(view, each) for each in _slice_metrics(view)]
+        return sorted(filter(None, gaps), key=lambda gap: not isinstance(gap, Answer))
+    sentences = [overall, _other_metrics(view, metric), _worse_slices(view, metric)]
+    # A calm headline must not hide a slice or another metric that is worse.
+    sentences.sort(key=lambda finding: not (finding and finding.alarming))
+    return [*sentences, *explained_findings(view), _mix(view), *_unmatched(view)]
+
+
+def _other_metrics(view: View, chief: str) -> Finding | None:
+    others = [metric for metric in changes.metrics_to_show(view) if metric != chief]
+    clear = changes.clear_among(view, others) if view.arrow("changes") else []
+    if not (worse := [change for change in clear if change.verdict == "worse"]):
+        return None
+    figures = " ".join(
+        f"{each.words.title} is {each.text('value')}, against {each.text('reference')}."
+        for each in worse
+    )
+    names = f.listed([each.words.in_sentence for each in worse], 3)
+    lead = f"Clearly worse than for {changes.reference_name(view.content)}: {names}."
+    return Finding(lead, f"{figures} That allows for the number of metrics.", alarming=True)
 
 
 def _overall_change(view: View, change: Change) -> Finding | None:
     what, against = change.words.title, changes.reference_name(view.content)
     if change.row["change"] is None:
         return Finding(f"{what} cannot be held against {against}.", f"({change.row['note']})")
-    if change.row["ci_low"] == change.row["ci_high"] == 0:
-        return None
+    if change.row["note"] == ITSELF:
+        return Finding("This slice is the reference.")
     lead = f"{what} is {change.text('value')}, against {change.text('reference')} for {against}"
-    if change.verdict:
-        lead += f": clearly {change.verdict}"
-    elif change.difference.interval:
-        lead += ": within chance"
+    lead += f": {change.outcome}"
     detail = f"The difference is {change.difference.with_uncertainty}{view.on_units}."
+    if not change.difference.interval:
+        detail += f" It has no interval{': ' + change.row['note'] if change.row['note'] else ''}."
     if view.slice.columns and change.difference.excludes(0) and not change.verdict:
         detail += " Among so many slices, that happens by chance."
     return Finding(f"{lead}.", detail, change.verdict == "worse")
 
 
 def _worse_slices(view: View, metric: str) -> Finding | None:
-    tested = [
-        c for c in changes.by_slice(view, metric, view.info.slicings) if c.difference.interval
-    ]
-    if not (worse := [change for change in tested if change.verdict == "worse"]):
+    every = changes.by_slice(view, metric, view.info.slicings)
+    tested, what = [change for change in every if change.difference.interval], view.words(metric)
+    if not (every and what.better) or what.is_total:
         return None
+    if not tested:
+        return Finding(f"No slice's {what.in_sentence} could be tested.", _untested(every).strip())
+    if not (worse := [change for change in tested if change.verdict == "worse"]):
+        lead = f"No slice's {what.in_sentence} is clearly worse."
+        return Finding(lead, f"That is for {f.plural(len(tested), 'slice')}.{_untested(every)}")
     worst = worse[0]
     return Finding(
         f"{worst.words.title} is clearly worse in {len(worse):,} of "
         f"{f.plural(len(tested), 'slice')}.",
         f"Most of all for {worst.part.label}: {worst.difference.with_uncertainty}"
-        f"{view.on_slice(worst.part).on_units}.{_allowance(tested)}",
+        f"{view.on_slice(worst.part).on_units}.{_allowance(tested)}{_untested(every)}",
         alarming=True,
     )
+
+
+def _untested(every: Sequence[Change]) -> str:
+    """A sentence on the slices whose change has no interval, with the space before it."""
+    labels = [change.part.label for change in every if change.outcome == changes.NOT_TESTED]
+    more = f"; and {len(labels) - _MOST_NAMED:,} more" if labels[_MOST_NAMED:] else ""
+    return f" Not tested: {'; '.join(labels[:_MOST_NAMED])}{more}." if labels else ""
 
 
 def _allowance(tested: Sequence[Change]) -> str:
@@ -116,23 +148,25 @@ def _widest_gap(view: View, metric: str) -> Finding | None:
     """The slice that differs most, by the near end of its interval so that no tiny one wins."""
     by, against = changes.compared_by(view.content), changes.reference_name(view.content)
     every = changes.by_slice(view, metric, [by])
+    what = view.words(metric).in_sentence
     if every and every[0].row["change"] is None:
-        return Finding(f"No slice can be held against {against}.", f"({every[0].row['note']})")
-    if not (tested := [change for change in every if change.difference.interval]):
-        return None
-    what = tested[0].words.in_sentence
+        lead = f"No slice's {what} can be held against {against}."
+        return Finding(lead, f"({every[0].row['note']})")
+    if not (tested := [c for c in every if c.difference.interval and c.row["note"] != ITSELF]):
+        return Finding(f"No slice's {what} could be tested.", _untested(every).strip())
     if not (clear := [change for change in tested if change.verdict]):
         lead = f"No slice's {what} differs from that of {against} beyond chance."
-        return Finding(lead, f"That is for {f.plural(len(tested), 'slice')}{view.on_units} in all.")
+        detail = f"That is for {f.plural(len(tested), 'slice')}{view.on_units} in all."
+        return Finding(lead, detail + _untested(every))
     widest = max(clear, key=lambda c: min(abs(c.row["ci_low"]), abs(c.row["ci_high"])))
     gap = widest.difference.with_uncertainty
     if widest.row["ratio"] is not None:
         gap += f", and the ratio {widest.ratio.with_uncertainty}"
-    return Finding(
+    return Answer(
         f"The {what} of {f.plural(len(clear), 'slice')} clearly differs from that of {against}.",
         f"The widest sure gap is for {widest.part.label}: {widest.text('value')} against "
         f"{widest.text('reference')}. The difference is {gap}"
-        f"{view.on_slice(widest.part).on_units}.{_allowance(tested)}",
+        f"{view.on_slice(widest.part).on_units}.{_allowance(tested)}{_untested(every)}",
     )
 
 
@@ -183,7 +217,9 @@ def _slices_table(view: View, metric: str, most: int = MOST_ROWS) -> DisplayTabl
     """One metric, a row for each slice."""
     by = changes.compared_by(view.content)
     every = changes.by_slice(view, metric, [by] if by else view.info.slicings)
-    every = [each for each in every if by or each.row["change"] is not None]
+    every = [each for each in every if by or each.row["note"] not in (APPEARED, VANISHED)]
+    if not by and all(each.row["change"] is None for each in every):
+        return None
     rows, words = every[:most], view.words(metric)
     title = f"{words.title} of each slice against {changes.reference_name(view.content)}"
     heading = name(", ".join(by)) if by else "Slice"
@@ -204,7 +240,7 @@ def _changes_table(title: str, label: Column, rows: Sequence[Change]) -> Display
         ("Difference", lambda each: each.difference.with_interval, str),
         # A ratio says little of a figure such as an AUC, whose scale does not start at 0.
         ("Ratio", lambda c: "" if c.words.write is f.ratio else c.ratio.with_interval, str),
-        ("Clearly", lambda each: each.verdict, plain),
+        ("Verdict", lambda each: each.outcome, plain),
         ("Note", lambda each: each.row["note"] if each.row["change"] is None else "", plain),
     ]
     has_intervals = any(each.difference.interval for each in rows)

@@ -103,6 +103,15 @@ class Slice:
         """Equal for equal slices, even when a value is NaN."""
         return self.columns, *(math.nan if value != value else value for value in self.values)
 
+    def value_of(self, column: str) -> Any:
+        return dict(zip(self.columns, self.values, strict=True)).get(column)
+
+    def only(self, *columns: str) -> "Slice":
+        return Slice(columns, tuple(map(self.value_of, columns)), self.zone)
+
+    def without(self, column: str) -> "Slice":
+        return self.only(*(name for name in self.columns if name != column))
+
     @property
     def value_label(self) -> str:
         return formats.shorten(", ".join(self._texts), 120)

@@ -79,12 +79,17 @@ def explained_table(view: View, most: int = MOST_ROWS) -> DisplayTable | None:
     sign = 0 if view.slice.columns else _sign(change, "unexplained")
     of_slices = _of_slices(view, change)
     rows = [replace(change, sign=sign), *of_slices[:most]]
+
+    def outcome(each: Change) -> str:
+        is_judged = not view.slice.columns
+        return changes.outcome_of(each.verdict, _part(each, "unexplained")) if is_judged else ""
+
     columns: list[Column] = [
         ("Slice", lambda each: each.part.label, plain),
         ("Difference", lambda each: each.difference.text, str),
         ("Explained", lambda each: _part(each, "explained").with_interval, str),
         ("Unexplained", lambda each: _part(each, "unexplained").with_interval, str),
-        ("Clearly", lambda each: each.verdict, plain),
+        ("Verdict on the unexplained", outcome, plain),
     ]
     note = (
         "Explained: what the new scores alone lead one to expect, as when the rows have become "

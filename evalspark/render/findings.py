@@ -1,11 +1,27 @@
 """The words that open a report: the line of facts under its heading, and its findings."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
 from evalspark.core.schemas import VANISHED
+from evalspark.render import evidence, slices
 from evalspark.render import formats as f
-from evalspark.render import slices
 from evalspark.render.data import MetricValue, View
-from evalspark.render.outline import Answer, Finding
-from evalspark.render.tables import name, plain
+from evalspark.render.losses import Caveat
+from evalspark.render.outline import Answer, Finding, Question
+from evalspark.render.tables import DisplayTable, name, plain
+
+_FINDINGS: "WeakKeyDictionary[View, list[Finding]]" = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a view has to say to one of the report's questions."""
+
+    question: Question
+    title: str
+    findings: list[Finding]
 
 
 def facts(view: View) -> list[str]:
@@ -46,26 +62,71 @@ def undefined(what: str, estimate: MetricValue) -> Finding:
     return Finding(f"{what} cannot be measured here.", reason, alarming=True)
 
 
-def against_majority(
-    accuracy: MetricValue, majority: MetricValue, when: str = ""
-) -> Finding | None:
+def against_majority(view: View, when: str = "") -> Finding | None:
+    accuracy, majority = view["accuracy"], view["majority_accuracy"]
     if accuracy.value is None or majority.value is None:
         return None
     beats = accuracy.value > majority.value + 1e-12
+    is_doubtful = beats and evidence.sign_against(view, "accuracy", majority.value) < 1
+    doubt = " That may be chance." if is_doubtful else ""
     return Finding(
         f"{accuracy.words.title} is {accuracy.text}{when},",
         f"{'against' if beats else 'no better than the'} {majority.text} "
-        "from always predicting the majority class.",
+        f"from always predicting the majority class.{doubt}",
     )
+
+
+def replies(view: View) -> list[Reply]:
+    """To the questions that come before the task's own findings."""
+    answered = []
+    for question in () if view.is_empty else view.content.outline.questions:
+        if findings := list(filter(None, question.findings(view))):
+            title = question.title(view) if callable(question.title) else question.title
+            answered.append(Reply(question, title, findings))
+    return answered
+
+
+def opening_replies(view: View) -> list[Reply]:
+    """Those that open the report. Above an overview, they must speak of all its models."""
+    has_overview = view.content.outline.overview
+    return [reply for reply in replies(view) if reply.question.is_shared or not has_overview]
+
+
+def replies_below_overview(view: View) -> list[Reply]:
+    """Those that the page has not given in an overview already."""
+    has_overview = view.content.outline.overview and not view.slice.columns
+    return [reply for reply in replies(view) if not (has_overview and reply.question.is_shared)]
+
+
+def sentences_of(answered: list[Reply]) -> list[Finding]:
+    return [finding for reply in answered for finding in reply.findings]
 
 
 def findings_of(view: View) -> list[Finding]:
     """What the task has to say, and then what holds for every task."""
+    if view not in _FINDINGS:
+        _FINDINGS[view] = _findings(view)
+    return _FINDINGS[view]
+
+
+def losses_table(view: View) -> list[DisplayTable | None]:
+    """The slices in which the winner loses, if its caveat has no room for them all."""
+    return [finding.table for finding in findings_of(view) if isinstance(finding, Caveat)]
+
+
+def _findings(view: View) -> list[Finding]:
     if view.is_empty:
         if view["rows"].note == VANISHED:
             return [Finding("This slice has vanished: only the reference has it.", alarming=True)]
         return [Finding("There are no valid rows here.", alarming=True)]
-    sentences = [finding for say in view.content.outline.findings for finding in say(view)]
+    sentences: list[Finding | None] = []
+    for say in view.content.outline.findings:
+        for finding in say(view):
+            sentences += [finding, *(finding.caveats if isinstance(finding, Answer) else ())]
+    if count := evidence.too_few(view):
+        detail = "Chance decides the figures here, so they show neither a fault nor its absence."
+        kept = [one for one in sentences if one and (one.alarming or not view.slice.columns)]
+        sentences = [Answer(f"With only {count}, there is too little to judge by.", detail), *kept]
     sentences.append(_worst_slice(view))
     if dropped := view.value("invalid_rows"):
         lead = f"{f.plural(dropped, 'invalid row was', 'invalid rows were')} left out."
@@ -78,6 +139,14 @@ def opening_model(view: View, findings: list[Finding]) -> str | None:
     """The model that a report opens on: the winner of cross-validation, or of these findings."""
     winners = (one.model for one in findings if isinstance(one, Answer) and one.model)
     return view.settings.get("cross_validation", {}).get("best") or next(winners, None)
+
+
+def leading(views: Sequence[View]) -> list[View]:
+    """With the model that the report opens on first. Those of an overview stay worst first."""
+    if views[0].content.outline.overview:
+        return list(views)
+    best = opening_model(views[0], findings_of(views[0]))
+    return sorted(views, key=lambda view: view.model != best)
 
 
 def _worst_slice(view: View) -> Finding | None:

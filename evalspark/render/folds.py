@@ -8,11 +8,12 @@ import numpy as np
 
 from evalspark.inference.multiplicity import LEVEL
 from evalspark.render import formats as f
-from evalspark.render import marks, slices
+from evalspark.render import losses, marks, slices
 from evalspark.render.charts import metric_axis
 from evalspark.render.data import Row, View
 from evalspark.render.marks import GREY, INK, Blank, Chart, Dots, Figure, Line, Mark
-from evalspark.render.outline import Finding, Outline, SectionPlan
+from evalspark.render.outline import Answer, Finding, Outline, SectionPlan
+from evalspark.render.paired import CLEAR, qualified
 from evalspark.render.tables import Column, DisplayTable, name, plain, table_of
 
 _MOST_FOLDS = 1000
@@ -132,14 +133,34 @@ def _findings(view: View) -> Iterator[Finding]:
         result = f"averages {write(entry['value'])}"
         result += f" (standard deviation {write(spread)} over {entry['folds']} folds)"
     pooled = "The figures below pool those out-of-fold predictions."
-    yield Finding(f"On rows that it was not trained on, {what} {result}.", pooled)
-    rival = next((row for row in rows if row is not entry and row["value"] is not None), None)
-    if rival and entry["rank"] is not None:
-        detail = f"The best other candidate, {name(rival['model'])}, has {write(rival['value'])}"
-        if (p_value := (rival if entry is rows[0] else entry).get("adjusted_p_value")) is not None:
-            verdict = "cannot" if p_value < LEVEL else "can"
-            detail += (
-                f". Chance {verdict} explain that gap, on {entry['folds']} folds of {view.units} "
-                f"in all, and allowing for {len(rows)} candidates"
-            )
-        yield Finding(f"{view.name} ranks {entry['rank']} of {len(rows)}.", f"{detail}.")
+    if winner := _winner(view, rows, entry):
+        yield winner
+    yield Answer(f"On rows that it was not trained on, {what} {result}.", pooled)
+
+
+def _winner(view: View, rows: list[Row], entry: Row) -> Answer | None:
+    """The best candidate against this view's, or against the next best."""
+    ranked = [row for row in rows if row["value"] is not None and row["rank"] is not None]
+    if len(ranked) < 2 or entry not in ranked:
+        return None
+    first, is_best = ranked[0], entry is ranked[0]
+    other, words = ranked[1] if is_best else entry, view.words(first["metric"])
+    best, rival = (view.reader.view(row["model"]) for row in (first, other))
+    detail = (
+        f"{view.name} ranks {entry['rank']} of {len(rows)}. Over the folds, the "
+        f"{words.in_sentence} is {words.write(first['value'])} for {best.name} and "
+        f"{words.write(other['value'])} for {rival.name}."
+    )
+    lead = f"{best.name} is ahead of {rival.name}, but that was not tested."
+    if (p_value := other.get("adjusted_p_value")) is not None:
+        detail += (
+            f" Chance {'cannot' if p_value < LEVEL else 'can'} explain that gap, on "
+            f"{entry['folds']} folds of {view.units} in all, and allowing for {len(rows)} "
+            "candidates."
+        )
+        lead = f"{best.name} is ahead of {rival.name}, but that may be chance."
+        if p_value < LEVEL:
+            lead = f"{best.name} is better than {rival.name}{CLEAR}"
+    caveats = losses.caveats(best, words.name, None if is_best else rival, skipped=("fold",))
+    answer = Answer(lead, detail, topic="model", model=best.model)
+    return qualified(answer, words.in_sentence, caveats)

@@ -135,6 +135,18 @@ class Marker:
 
 
 @dataclass
+class Readings:
+    """What the page shows for the period under the pointer. `x` has each period's place.
+
+    lines: a label, a colour, and a text for each period.
+    """
+
+    x: Any
+    periods: Sequence[str]
+    lines: Sequence[tuple[str, str, Sequence[str]]]
+
+
+@dataclass
 class Chart:
     kind: ClassVar[str] = "chart"
     title: str
@@ -144,6 +156,7 @@ class Chart:
     caption: str = ""
     marker: Marker | None = None
     wide: bool = False
+    readings: Readings | None = None
 
 
 @dataclass

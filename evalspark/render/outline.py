@@ -5,7 +5,7 @@ The functions of an outline get a `data.View`, which is typed as `Any` here beca
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -45,9 +45,10 @@ class Finding:
 
 @dataclass(frozen=True)
 class Answer(Finding):
-    """A finding that opens the page, on `model` if there is one."""
+    """A finding that opens the page, on `model` if there is one. Its `caveats` follow it."""
 
     model: str | None = None
+    caveats: tuple["Answer", ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,24 @@ class Overview:
 
 
 @dataclass(frozen=True)
+class Question:
+    """What a report was made to answer, such as what changed. It comes before the task's findings.
+
+    findings: the first is the answer. Where there are none, the question is left out.
+    rest: the heading of the task's own findings, which then follow.
+    is_shared: whether the findings speak of all models, so that an overview can open with them.
+    marked_periods: the starts of those that a table of the view's periods lists first.
+    """
+
+    title: str | Callable[[Any], str]
+    findings: Callable[[Any], Iterable[Finding | None]]
+    items: tuple[Item, ...]
+    rest: Callable[[Any], str]
+    is_shared: bool = False
+    marked_periods: Callable[[Any], Collection[Any]] = field(default=lambda view: ())
+
+
+@dataclass(frozen=True)
 class Outline:
     """All that rendering knows about a task. `Outline()` gives a page from its declarations alone.
 
@@ -135,6 +154,8 @@ class Outline:
     worst_slice: what a finding calls the worst slice. With None there is no such finding.
     table_order: the number columns by which `View.rows` sorts a table, with nulls first.
     styles, scripts: files for the page, each as "package/file".
+    questions: those of a comparison and of `time=`, which any task's report gets.
+    over_time: the question of a report with `time=`, if it is not a search for shifts.
     """
 
     title: str = ""
@@ -162,6 +183,8 @@ class Outline:
     styles: tuple[str, ...] = ()
     scripts: tuple[str, ...] = ()
     overview: Overview | None = None
+    questions: tuple[Question, ...] = ()
+    over_time: Question | None = None
 
     @property
     def main(self) -> str:

@@ -12,7 +12,16 @@ from evalspark.render import common_tables, markup, packing, slices
 from evalspark.render import formats as f
 from evalspark.render.charts import by_slice
 from evalspark.render.data import ALL_ROWS, Content, Slice, SliceReader, View
-from evalspark.render.findings import facts, findings_of, opening_model, row_count, task_facts
+from evalspark.render.findings import (
+    Reply,
+    facts,
+    findings_of,
+    opening_model,
+    opening_replies,
+    replies_below_overview,
+    row_count,
+    task_facts,
+)
 from evalspark.render.outline import Answer, Finding
 from evalspark.render.plots import build_items
 from evalspark.render.text import one_line, summary_text
@@ -103,6 +112,7 @@ def render_page(content: Content, budget: Budget, cover: Cover | None = None) ->
         cover=cover,
         title=cover.title or outline.heading_for(content.info),
         overview=overview,
+        replies=_with_items(overall[0], opening_replies(overall[0])) if overview else [],
         facts=facts(overall[0]),
         warnings=[f.shorten(text, 1000) for text in content.info.warnings],
         models=_distinct([view.name for view in overall]),
@@ -140,8 +150,11 @@ def _view(view: View, findings: list[Finding]) -> Any:
         slice_facts = [view.slice.label, *row_count(view), *task_facts(view)]
     defined = [metric for metric in outline.tiles or () if view.value(metric) is not None]
     tiles = [(view[metric], outline.condition(view, metric)) for metric in defined]
+    replies = replies_below_overview(view)
     return markup.render(
         "view.html",
+        replies=_with_items(view, replies),
+        title=replies[0].question.rest(view) if replies else "In short",
         bound=f.bound,
         scope=scope,
         facts=slice_facts,
@@ -150,6 +163,10 @@ def _view(view: View, findings: list[Finding]) -> Any:
         tiles=[(estimate, words) for estimate, words in tiles if words is not None],
         sections=sections(view),
     )
+
+
+def _with_items(view: View, replies: Sequence[Reply]) -> list[tuple[Reply, Section]]:
+    return [(reply, Section("", build_items(view, reply.question.items))) for reply in replies]
 
 
 def _size(views: Sequence[str]) -> int:
@@ -192,7 +209,7 @@ def _slice_section(view: View, numbers: dict[Any, int], budget: Budget) -> Secti
     slicings = content.outline.listed_slicings(content.info)
     for columns in slicings:
         most = min(max(budget.listed // (len(content.models) * len(slicings)), 10), 200)
-        table, parts = common_tables.slice_table(content, view.model, columns, most)
+        table, parts = common_tables.slice_table(view, columns, most)
         table.links = {row: numbers[p.key] for row, p in enumerate(parts) if p.key in numbers}
         items += [by_slice(view, content.outline.main, (columns,), min(most, 25)), table]
     title = content.outline.slices_title or ""
@@ -218,7 +235,7 @@ def sections(view: View) -> list[Section]:
             parts.append(Section(title, build_items(view, plan.items)))
     parts.append(_side_by_side(view))
     if all_metrics := common_tables.all_metrics(view):
-        all_metrics.folded = bool(plans)  # or else there is nothing to see
+        all_metrics.folded = any(plan.title for plan in plans)  # or else there is nothing to see
         parts.append(Section("", [all_metrics]))
     return [section for section in parts if section.items]
 

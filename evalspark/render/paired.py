@@ -1,18 +1,22 @@
 """Models against each other: which one wins, and the `comparison` table against a baseline."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from evalspark.inference.multiplicity import are_apart, sign_among_challengers
 from evalspark.inference.simultaneous import change_among_clusters
+from evalspark.render import evidence, losses, marks
 from evalspark.render import formats as f
-from evalspark.render import marks
 from evalspark.render.charts import ends, interval_marks, tick_format
 from evalspark.render.data import Row, View
 from evalspark.render.marks import INK, Blank, Chart, Figure
 from evalspark.render.outline import Answer, Finding, Plot
 from evalspark.render.tables import Column, DisplayTable, name, plain, table_of
+
+CLEAR = ", by more than chance."
+"""How the lead on a clear winner ends."""
 
 
 def contenders(view: View, by: str | None = None) -> tuple[View, View] | None:
@@ -35,9 +39,46 @@ def challenger(pair: tuple[View, View]) -> View | None:
 
 
 def best_model(
+    view: View,
+    difference: str,
+    more: Callable[[View], str] | None = None,
+    by: str | None = None,
+    flaw: Callable[[View], str] | None = None,
+) -> Answer | None:
+    """The `leader`, with caveats on every metric and slice in which it clearly loses.
+
+    flaw: gives a clause on a clear fault that no metric ranks, such as "its predictions run high".
+    """
+    answer, pair = leader(view, difference, more, by), contenders(view, by)
+    if answer is None or pair is None:
+        return None
+    best, rival = pair
+    metric = by or view.content.outline.main
+    if not view.words(metric).better:
+        return answer
+    caveats = losses.caveats(best, metric, None if view is best else rival)
+    fault = flaw(best) if flaw else ""
+    return qualified(answer, view.words(metric).in_sentence, caveats, fault)
+
+
+def qualified(answer: Answer, what: str, caveats: list[losses.Caveat], fault: str = "") -> Answer:
+    """A winner's answer, whose lead then says that the metric `what` is not the whole truth."""
+    exceptions = " or ".join(caveat.exception for caveat in caveats)
+    buts = [*([f"not {exceptions}"] if caveats else []), *([fault] if fault else [])]
+    if not buts:
+        return answer
+    claim, is_clear = answer.lead.removesuffix(CLEAR), answer.lead.endswith(CLEAR)
+    lead = f"{claim} by {what}, but {', and '.join(buts)}." if is_clear else answer.lead
+    detail = f"{answer.detail} Its lead is more than chance." if is_clear else answer.detail
+    if fault and not is_clear:
+        detail += f" But {fault}."
+    return replace(answer, lead=lead, detail=detail, caveats=tuple(caveats))
+
+
+def leader(
     view: View, difference: str, more: Callable[[View], str] | None = None, by: str | None = None
 ) -> Answer | None:
-    """Which model is best, by how much, and whether that is more than chance.
+    """Which model is best by one metric, by how much, and whether that is more than chance.
 
     difference: the metric that holds a model's paired difference from the baseline.
     more: gives a further sentence on the model that has such a difference.
@@ -48,53 +89,52 @@ def best_model(
         return None
     best, rival = pair
     metric = by or view.content.outline.main
-    leader, other = best[metric], rival[metric]
-    what, gap = leader.words.in_sentence, abs((leader.value or 0) - (other.value or 0))
+    first, other = best[metric], rival[metric]
+    what, gap = first.words.in_sentence, abs((first.value or 0) - (other.value or 0))
     if not gap:
         lead = f"{best.name} and {rival.name} are level."
-        return Answer(lead, f"For both, {what} is {leader.text}.", topic="model", model=best.model)
+        return Answer(lead, f"For both, {what} is {first.text}.", topic="model", model=best.model)
 
-    is_clear, evidence = _is_ahead(best, rival, metric, difference)
+    is_clear, grounds = _is_ahead(best, rival, metric, difference)
     paired = challenger(pair)
     if more and paired and paired[difference].interval:
-        evidence += more(paired)
+        grounds += more(paired)
     count = len(view.info.models)
     rest = [peer for peer in view.peers() if peer not in pair and peer.value(metric) is not None]
-    if not leader.words.better:
-        sureness = "by more than chance" if is_clear else "but that may be chance"
-        lead = f"{leader.words.title} is higher for {best.name} than for {rival.name}, {sureness}."
+    doubt = ", but that was not tested." if is_clear is None else ", but that may be chance."
+    if not first.words.better:
+        lead = f"{first.words.title} is higher for {best.name} than for {rival.name}"
     elif not is_clear:
-        lead = f"{best.name} is ahead of {rival.name}, but that may be chance."
+        lead = f"{best.name} is ahead of {rival.name}"
     elif view is best and all(_is_ahead(best, peer, metric, difference)[0] for peer in rest):
-        rank = "better" if count == 2 else "best"
-        lead = f"{best.name} is the {rank} model, by more than chance."
+        lead = f"{best.name} is the {'better' if count == 2 else 'best'} model"
     else:
-        lead = f"{best.name} is better than {rival.name}, by more than chance."
-    margin = leader.words.write(gap).replace("%", " points")
+        lead = f"{best.name} is better than {rival.name}"
+    margin = first.words.write(gap).replace("%", " points")
     runner_up = ", the next best" if count > 2 and view is best else ""
     against = f"against {other.text} for {rival.name}{runner_up}"
-    detail = (
-        f"Its {what} is {leader.text}, {against}: a lead of {margin}{view.on_units}. {evidence}"
-    )
-    return Answer(lead, detail, topic="model", model=best.model)
+    detail = f"Its {what} is {first.text}, {against}: a lead of {margin}{view.on_units}. {grounds}"
+    return Answer(lead + (CLEAR if is_clear else doubt), detail, topic="model", model=best.model)
 
 
-def _is_ahead(best: View, rival: View, metric: str, difference: str) -> tuple[bool, str]:
+def _is_ahead(best: View, rival: View, metric: str, difference: str) -> tuple[bool | None, str]:
     """Whether the lead is more than chance, by the sharpest test at hand, and a sentence on it."""
     paired, count = challenger((best, rival)), len(best.info.models)
     if paired and paired[difference].interval:
         return _paired_test(paired, best, difference)
-    leader, other = best[metric], rival[metric]
-    if not leader.interval or not other.interval:
-        return False, "There is no interval to test that with."
-    allowing = f", allowing for {count} models" if count > 2 else ""
+    first, other = best[metric], rival[metric]
+    if not first.interval or not other.interval:
+        return None, "There is no interval to test that with."
+    looks = evidence.looks(best)
+    searched = [f"{count} models" if count > 2 else "", f"{looks:,} slices" if looks > 1 else ""]
+    allowing = f", allowing for {' and '.join(filter(None, searched))}" if any(searched) else ""
     if best.has("jackknife"):
         spreads, pairs = (best.spread(metric), rival.spread(metric)), count * (count - 1) // 2
-        gap = change_among_clusters(leader.measured, other.measured, *spreads, pairs)
-        low, high = (leader.words.signed(float(end[0])) for end in (gap.low, gap.high))
+        gap = change_among_clusters(first.measured, other.measured, *spreads, pairs * looks)
+        low, high = (first.words.signed(float(end[0])) for end in (gap.low, gap.high))
         interval = f"the 95% interval of the difference is {low} to {high}"
         return bool(gap.clear_sign[0]), f"On the same rows, {interval}{allowing}."
-    if are_apart(leader.measured, other.measured, count):
+    if are_apart(*(evidence.simultaneous(each, metric).measured for each in (best, rival)), count):
         return True, f"Their 95% intervals do not overlap{allowing}."
     advice = f"evaluate with baseline={f.printable(repr(rival.name))} for a sharper test"
     return False, f"Their 95% intervals overlap{allowing}; {advice}."
@@ -105,7 +145,7 @@ def _paired_test(paired: View, best: View, difference: str) -> tuple[bool, str]:
     low, high = estimate.ci_low or 0, estimate.ci_high or 0
     if paired is not best:
         low, high = -high, -low
-    sign, allowance = _against_baseline(paired, difference)
+    sign, allowance = against_challengers(paired, difference)
     write = estimate.words.write
     return bool(sign), (
         f"On the same rows, the 95% interval of the {estimate.words.in_sentence} is "
@@ -113,17 +153,19 @@ def _paired_test(paired: View, best: View, difference: str) -> tuple[bool, str]:
     )
 
 
-def _against_baseline(view: View, difference: str) -> tuple[int, str]:
-    """1 or -1 if the difference is clear. With several challengers, also a sentence on them."""
+def against_challengers(view: View, difference: str) -> tuple[int, str]:
+    """1 or -1 if the difference from the baseline is clear, and what that allows for, in words."""
     count = sum(bool(peer[difference].interval) for peer in view.peers())
     rows = (row for row in view.rows("comparison") if _difference_name(view, row) == difference)
-    p_value = next(rows, {}).get("adjusted_p_value")
-    sign = sign_among_challengers(view[difference].measured, count, p_value)
+    p_value, slices = next(rows, {}).get("adjusted_p_value"), evidence.allowance(view)
+    gap = evidence.simultaneous(view, difference).measured
+    sign = sign_among_challengers(gap, count, p_value and p_value * evidence.looks(view))
     if count < 2:
-        return sign, ""
+        return sign, slices
     if p_value is None:
-        return sign, f" The verdict allows for the {count} challengers."
-    return sign, f" Adjusted for the {count} challengers, the p-value is {f.p_value(p_value)}."
+        return sign, f" The verdict allows for the {count} challengers.{slices}"
+    adjusted = f" Adjusted for the {count} challengers, the p-value is {f.p_value(p_value)}."
+    return sign, adjusted + slices
 
 
 def _difference_name(view: View, row: Row) -> str | None:
@@ -212,10 +254,12 @@ def against_baseline(
         if estimate.value is None:
             continue
         baseline = name(view.settings["baseline"])
-        sign, allowance = _against_baseline(peer, difference)
+        sign, allowance = against_challengers(peer, difference)
         lead = f"{peer.name} and the baseline, {baseline}, cannot be told apart."
         if way := estimate.words.verdict(sign):
             lead = f"{peer.name} is {way} than the baseline, {baseline}."
+        elif not estimate.interval:
+            lead = f"{peer.name} was not tested against the baseline, {baseline}."
         what = estimate.words.in_sentence
         detail = f"The {what} is {estimate.with_uncertainty}{peer.on_units}.{allowance}"
         yield Finding(lead, detail + more(peer) if more else detail)

@@ -9,8 +9,8 @@ import numpy as np
 
 from evalspark.inference.evidence import independent_units
 from evalspark.inference.shift import PSI_ACT, PSI_WATCH
+from evalspark.render import evidence, marks, slices
 from evalspark.render import formats as f
-from evalspark.render import marks, slices
 from evalspark.render.data import Row, View, numbers
 from evalspark.render.marks import Chart, Dots, Mark
 from evalspark.render.outline import Finding
@@ -41,6 +41,13 @@ def has_shifted(view: View) -> bool:
     return (view.value("psi") or 0) >= max(PSI_WATCH, chance)
 
 
+def is_undecided(view: View) -> bool:
+    """Whether it has not clearly shifted, and yet the rows do not rule out a large shift."""
+    psi = view["psi"]
+    may_be_large = (psi.value or 0) >= PSI_WATCH or (psi.ci_high or 0) >= PSI_ACT
+    return not has_shifted(view) and (may_be_large or bool(evidence.too_few(view)))
+
+
 def shift_verdict(view: View, subject: str, is_plural: bool = False) -> Finding:
     """On a PSI that has a value."""
     psi, p_value = view["psi"], view["adjusted_p_value"]
@@ -51,7 +58,7 @@ def shift_verdict(view: View, subject: str, is_plural: bool = False) -> Finding:
         is_surely_notable = psi.ci_low is None or psi.ci_low >= PSI_WATCH
         verdict = f"{has} shifted" + (" a lot" if is_surely_notable else "")
         verdict = verdict if is_large else f"{has} shifted a little"
-    elif (psi.value or 0) >= PSI_WATCH:
+    elif is_undecided(view):
         verdict = f"{has} too few {'clusters' if view.settings.get('cluster') else 'rows'} to tell"
     detail = f"The PSI is {psi.with_uncertainty}, on {both_samples(view)}."
     if p_value.value is not None:
@@ -111,14 +118,3 @@ def shift_chart(
     x = marks.fitted("Share of rows in the band", 0, before, now, write=f.depth)
     y = marks.row_axis([band["label"] for band in bands])
     return Chart(title, x, y, layers, caption, wide=True)
-
-
-def largest_shift(bands: Sequence[Row]) -> Finding | None:
-    band = max(bands, key=lambda row: row["psi"] or 0, default=None)
-    if band is None or not band["psi"]:
-        return None
-    return Finding(
-        f"The band that adds most is {band['label']}.",
-        f"It held {f.percent(band['reference_share'])} of the reference and holds "
-        f"{f.percent(band['share'])} now.",
-    )

@@ -1,7 +1,8 @@
 """The sentences, table and charts of a search for shifts, for its own report and for trends."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from evalspark.core.table import Table
 from evalspark.inference.metrics_table import overall_rows
 from evalspark.render import formats as f
 from evalspark.render import marks
-from evalspark.render.charts import metric_axis
-from evalspark.render.data import MOST_ROWS, Row, Slice
+from evalspark.render.charts import metric_axis, readings
+from evalspark.render.data import MOST_ROWS, MetricValue, Row, Slice
 from evalspark.render.outline import Finding
 from evalspark.render.tables import Column, DisplayTable, name, plain, table_of
 from evalspark.render.words import Glossary
 
 _SPELLED_OUT = 4
+_FIGURES = ("value", "ci_low", "ci_high")
 MOST_CHARTS = 6
 MANY_PERIODS = 60
 
@@ -40,6 +42,17 @@ class Shifts:
     @property
     def unit(self) -> str:
         return str(self.result.info.settings["unit"])
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(self.result.info.settings["metric"])
+
+    def searched_in(self, part: Slice) -> bool:
+        """Whether any model has enough values there. All rows stand for their slices too."""
+        if part.columns and part.columns not in self.result.info.slicings:
+            return False
+        table = self._of(self.result.tables["metrics"], None, part)
+        return any(table.where({"metric": "searched_series"}).collect()["value"].to_pylist())
 
     @property
     def searched(self) -> int:
@@ -83,7 +96,7 @@ class Shifts:
         columns: list[Column] = [("Slice", lambda row: row["part"].label, plain)]
         if len(self.result.info.models) > 1:
             columns.append(("Model", "model", name))
-        if len(self.result.info.settings["metric"]) > 1:
+        if len(self.metrics) > 1:
             columns.append(("Metric", lambda row: self.glossary[row["metric"]].title, plain))
         columns += [
             ("Kind", "kind", plain),
@@ -96,7 +109,7 @@ class Shifts:
         ]
         marked = [place for place, row in enumerate(rows) if self.is_alarming(row)]
         note = "The p-value allows for all the slices and dates that were searched."
-        metrics = self.result.info.settings["metric"]
+        metrics = self.metrics
         of = f" in the {self.glossary[metrics[0]].in_sentence}" if len(metrics) == 1 else ""
         return table_of(
             f"Shifts{of}, worst first", rows, columns, note, marked, ("Change", "Since")
@@ -116,10 +129,10 @@ class Shifts:
         rows = table.where({"metric": metric}).collect().to_pylist()
         if not rows:
             return marks.Blank(title, "Not drawn: the report holds no values of this slice.")
-        by_period, names = {row["period"]: row for row in rows}, ("ci_low", "ci_high", "level")
+        by_period = {row["period"]: row for row in rows}
         value, low, high, level = (
             np.array([by_period.get(period, {}).get(column) for period in periods], float)
-            for column in ("value", *names)
+            for column in (*_FIGURES, "level")
         )
         at, many, has_level = np.arange(len(periods)), len(periods) > MANY_PERIODS, level == level
         layers: list[marks.Mark] = [
@@ -137,7 +150,9 @@ class Shifts:
             layers.insert(0, rings(at[starts], value[starts], len(periods)))
         caption = "Upright strokes are 95% intervals." if np.isfinite(low).any() else ""
         x, y = period_axis(self.unit, periods), metric_axis(words, value, low, high)
-        return marks.Chart(title, x, y, layers, caption)
+        values = [MetricValue(words, *map(by_period.get(p, {}).get, _FIGURES)) for p in periods]
+        read = readings(at, periods, [("", marks.BLUE, values)])
+        return marks.Chart(title, x, y, layers, caption, readings=read)
 
     def _finding(self, row: Row) -> Finding:
         words, since = self.glossary[row["metric"]], name(row["since"])
@@ -172,6 +187,38 @@ class Shifts:
 
     def _whose(self, model: str) -> str:
         return f" of {name(model)}" if len(self.result.info.models) > 1 else ""
+
+
+def distinct_rows(searches: Sequence[Shifts], shared: Collection[str]) -> list[list[Row]]:
+    """The shifts of each search. A metric that all models have `shared` is told for one of them."""
+    distinct = []
+    for search in searches:
+        firsts: dict[Any, Row] = {}
+        for row in search.rows():
+            whose = None if row["metric"] in ("rows", *shared) else row["model"]
+            firsts.setdefault((row["metric"], row["since"], row["part"].key, whose), row)
+        distinct.append(list(firsts.values()))
+    return distinct
+
+
+def news(shifts: Sequence[list[Row]]) -> list[list[Row]]:
+    """Once the main metric of all rows has shifted, the others mostly tell the same again."""
+    main, *others = shifts
+    told = {row["model"] for row in main if row["ongoing"] and not row["part"].columns}
+    return [main, *([row for row in rows if row["model"] not in told] for rows in others)]
+
+
+def shift_findings(
+    searches: Sequence[Shifts], shifts: Sequence[list[Row]], calm: Finding | None = None
+) -> list[Finding]:
+    """`calm` is for a main metric without shifts. It leads only if no other metric has one."""
+    told = news(shifts)
+    pairs = zip(searches, told, strict=True)
+    sentences = [finding for search, rows in pairs for finding in search.findings(rows)]
+    if shifts[0] or calm is None:
+        return sentences
+    has_news = any(row["metric"] != "rows" for rows in told for row in rows)
+    return [*sentences, calm] if has_news else [calm, *sentences]
 
 
 def rings(x: np.ndarray, y: np.ndarray, periods: int) -> marks.Dots:

@@ -3,6 +3,7 @@
 import re
 from datetime import date, datetime, time
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
@@ -10,13 +11,14 @@ from evalspark.core.errors import unknown
 from evalspark.core.info import PERIOD, ReportInfo, slicing_name
 from evalspark.core.table import ArrowTable, Table
 from evalspark.inference.simultaneous import Samples
-from evalspark.render.data import Content, MetricValue, Row, Slice
+from evalspark.render.data import Content, MetricValue, Row, Slice, View
 
 Slicings = tuple[tuple[str, ...], ...]
 
 _MOST_IN_TIME = 500_000
 _MOST_SUSPECTS = 200
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_COUNTS: "WeakKeyDictionary[Content, dict[Slicings, int]]" = WeakKeyDictionary()
 
 
 def named_slicings(info: ReportInfo, by: Any) -> Slicings:
@@ -31,7 +33,10 @@ def named_slicings(info: ReportInfo, by: Any) -> Slicings:
 
 def slice_count(content: Content, slicings: Slicings | None = None) -> int:
     slicings = content.info.slicings if slicings is None else slicings
-    return _sizes(content, slicings).count() if slicings else 0
+    counts = _COUNTS.setdefault(content, {(): 0})
+    if slicings not in counts:
+        counts[slicings] = _sizes(content, slicings).count()
+    return counts[slicings]
 
 
 def worst(
@@ -59,6 +64,12 @@ def clearly_worst(content: Content, model: str, metric: str) -> tuple[Slice, Met
 def largest(content: Content, slicings: Slicings, most: int) -> list[Slice]:
     rows = _first(content, _sizes(content, slicings), "descending", most)
     return [Slice.of(content.info, row) for row in rows]
+
+
+def largest_keys(content: Content, slicings: Slicings, most: int) -> pa.Table:
+    """The same slices, as their columns `slice` and on."""
+    rows = _sizes(content, slicings).first([("value", "descending"), *_ties(content)], most)
+    return rows.select([name for name, _ in _ties(content)])
 
 
 def time_column(content: Content, columns: tuple[str, ...]) -> str | None:
@@ -101,6 +112,19 @@ def in_time_order(
     rows = table.first([(clock, "descending")], _MOST_IN_TIME).to_pylist()
     rows.sort(key=lambda row: datetime.min if row[clock] is None else moment(row[clock]))
     return [(Slice.of(content.info, r), MetricValue.of(content.glossary[metric], r)) for r in rows]
+
+
+def periods_to_list(
+    view: View, columns: tuple[str, ...], most: int
+) -> tuple[list[tuple[Slice, MetricValue]], list[tuple[Slice, MetricValue]]]:
+    """The latest periods that lie in a shift, and then the latest others, each in time order."""
+    content = view.content
+    every = in_time_order(content, view.model, content.outline.main, columns)
+    questions = content.outline.questions if columns == (PERIOD,) else ()
+    starts = {start for question in questions for start in question.marked_periods(view)}
+    shifted = [each for each in every if each[0].values[0] in starts][-most:]
+    others = [each for each in every if each[0].values[0] not in starts]
+    return shifted, others[max(len(others) + len(shifted) - most, 0) :]
 
 
 def _sizes(content: Content, slicings: Slicings) -> Table:

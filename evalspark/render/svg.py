@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evalspark.render.marks import Axis, Band, Bars, Chart, Dots, Line
+from evalspark.render.marks import Axis, Band, Bars, Chart, Dots, Line, Readings
 
 GRID = 1000
 """Lines and bars are drawn on a square of this size, in whole units."""
@@ -33,7 +33,12 @@ def layout(chart: Chart) -> dict[str, Any]:
         "bars": [(m, _boxes(chart, m)) for m in chart.marks if isinstance(m, Bars)],
         "dots": [(m, _points(chart, m)) for m in chart.marks if isinstance(m, Dots)],
         "dashes": _DASHES,
+        "readings": chart.readings and _readings(chart.x, chart.readings),
     }
+
+
+def _readings(axis: Axis, readings: Readings) -> dict[str, Any]:
+    return {**vars(readings), "x": _share(axis, readings.x).round(2).tolist()}
 
 
 def _share(axis: Axis, values: Any) -> np.ndarray:

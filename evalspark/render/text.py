@@ -6,7 +6,15 @@ import unicodedata
 from evalspark.render import common_tables
 from evalspark.render import formats as f
 from evalspark.render.data import Content, SliceReader, View
-from evalspark.render.findings import facts, findings_of, row_count
+from evalspark.render.findings import (
+    facts,
+    findings_of,
+    leading,
+    opening_replies,
+    replies,
+    row_count,
+    sentences_of,
+)
 from evalspark.render.outline import Finding
 from evalspark.render.plots import build_items
 from evalspark.render.tables import DisplayTable
@@ -41,6 +49,11 @@ def summary_text(content: Content) -> str:
     views = SliceReader(content).views()
     subtitle = "; ".join([outline.title, *facts(views[0])])
     blocks = [f"{wrap(outline.heading_for(content.info))}\n{wrap(subtitle)}"]
+    first = leading(views)[0]
+    for reply in (answered := opening_replies(first)):
+        whose = f" ({first.name})" if len(views) > 1 and not reply.question.is_shared else ""
+        blocks.append(f"{wrap(reply.title + whose)}\n{bullets(reply.findings)}")
+    opening = sentences_of(answered)
     if outline.overview:
         blocks.append(bullets(outline.overview.findings(views[0])))
     else:
@@ -48,7 +61,7 @@ def summary_text(content: Content) -> str:
     blocks += map(table_text, build_items(views[0], outline.shared_tables))
     most, noun = _MOST_WORST if outline.overview else _MOST_MODELS, content.model_noun
     for view in views[:most]:
-        blocks += _model_blocks(view)
+        blocks += _model_blocks(view, opening)
     if (count := len(content.info.models)) > most:
         blocks.append(f"The report's tables have the details of all {f.plural(count, noun)}.")
     if checks := common_tables.checks(content, _MOST_ROWS):
@@ -62,13 +75,17 @@ def bullets(findings: list[Finding]) -> str:
     return "\n".join(wrap(f"* {finding.text}", "  ") for finding in findings)
 
 
-def _model_blocks(view: View) -> list[str]:
+def _model_blocks(view: View, told: list[Finding]) -> list[str]:
     content, outline = view.content, view.content.outline
     rule = f"== {_clip(view.name, WIDTH - 8)} "
-    blocks = [f"{rule}{'=' * (WIDTH - _width(rule))}\n{bullets(findings_of(view))}".rstrip()]
+    findings = [
+        *(one for one in sentences_of(replies(view)) if one not in told),
+        *findings_of(view),
+    ]
+    blocks = [f"{rule}{'=' * (WIDTH - _width(rule))}\n{bullets(findings)}".rstrip()]
     tables = build_items(view, outline.text_tables)
     for columns in outline.listed_slicings(content.info):
-        tables.append(common_tables.slice_table(content, view.model, columns, _MOST_SLICES)[0])
+        tables.append(common_tables.slice_table(view, columns, _MOST_SLICES)[0])
     return blocks + [table_text(table) for table in tables]
 
 

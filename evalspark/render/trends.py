@@ -13,12 +13,19 @@ from evalspark.core.table import ArrowTable
 from evalspark.inference.evidence import UNIT_METRICS, independent_units
 from evalspark.render import formats as f
 from evalspark.render import marks, markup
-from evalspark.render.charts import ends, metric_axis
+from evalspark.render.charts import ends, metric_axis, readings
 from evalspark.render.data import MOST_ROWS, MetricValue, Row, worst_models
 from evalspark.render.marks import PALETTE
 from evalspark.render.outline import Finding, Outline
 from evalspark.render.page import Section
-from evalspark.render.shifts import MANY_PERIODS, Shifts, period_axis, rings
+from evalspark.render.shifts import (
+    MANY_PERIODS,
+    Shifts,
+    distinct_rows,
+    period_axis,
+    rings,
+    shift_findings,
+)
 from evalspark.render.tables import Column, DisplayTable, name, plain, table_of
 from evalspark.render.text import bullets, table_text, wrap
 from evalspark.render.words import Glossary
@@ -70,14 +77,7 @@ class Trend:
     @cached
     def shifts(self) -> list[list[Row]]:
         """Those of each search. A metric that all models share is told for one of them."""
-        shared, distinct = ("rows", *self.outline.trends.shared), []
-        for search in self.searches:
-            firsts: dict[Any, Row] = {}
-            for row in search.rows():
-                whose = None if row["metric"] in shared else row["model"]
-                firsts.setdefault((row["metric"], row["since"], row["part"].key, whose), row)
-            distinct.append(list(firsts.values()))
-        return distinct
+        return distinct_rows(self.searches, self.outline.trends.shared)
 
     def shifts_of(self, model: str) -> list[Row]:
         """Worst first, and those of the main metric before the others."""
@@ -153,16 +153,13 @@ def trends_page(trends: Sequence[Trend], title: str | None = None) -> str:
 
 
 def _findings(trend: Trend) -> list[Finding]:
-    metric, main, rows = trend.metrics[0], trend.searches[0], trend.shifts[0]
-    words, sentences = trend.glossary[metric], main.findings(rows)
-    if not rows and main.searched:
+    metric, main, calm = trend.metrics[0], trend.searches[0], None
+    words = trend.glossary[metric]
+    if main.searched:
         where = "for all rows or any slice" if main.result.info.slicings else "for all rows"
         lead = f"The {words.in_sentence} has not shifted {where}."
-        sentences.append(Finding(lead, "It moves no more than these runs usually vary."))
-    # Once the main metric has shifted, the others mostly tell the same news again.
-    told = {row["model"] for row in rows if row["ongoing"] and not row["part"].columns}
-    for search, others in zip(trend.searches[1:], trend.shifts[1:], strict=True):
-        sentences += search.findings([row for row in others if row["model"] not in told])
+        calm = Finding(lead, "It moves no more than these runs usually vary.")
+    sentences = shift_findings(trend.searches, trend.shifts, calm)
     for model in trend.models:
         latest = trend.series(model, metric)[-1]
         if (trend.runs[-1], model, metric) not in trend.values:
@@ -241,6 +238,7 @@ def _remark(trend: Trend, shifts: Sequence[Row]) -> str:
 
 def _chart(trend: Trend, metric: str) -> marks.Chart:
     layers: list[marks.Mark] = []
+    read_lines = []
     y_values, many, charted = [], len(trend.runs) > MANY_PERIODS, trend.metrics
     jumps: list[np.ndarray] = [np.empty((2, 0))]
     misses: list[np.ndarray] = [np.empty(0)]
@@ -259,6 +257,8 @@ def _chart(trend: Trend, metric: str) -> marks.Chart:
         layers.append(marks.Line(at, value, label, colour, marks.dash(index), 1.6))
         layers.append(marks.segments(at, low, at, high, colour, width=0.4 if many else 1.2))
         layers.append(marks.Dots(at, value, "", colour, size=3 if many else 6))
+        if not (shared and read_lines):
+            read_lines.append((label, colour, trend.series(model, metric)))
         starts = [
             row["since"]
             for row in trend.shifts_of(model)
@@ -284,4 +284,5 @@ def _chart(trend: Trend, metric: str) -> marks.Chart:
         layers.append(replace(strokes, dash="dotted"))
     if (ringed := np.hstack(jumps)).size:
         layers.insert(0, rings(ringed[0], ringed[1], len(trend.runs)))
-    return marks.Chart(words.title, x, y, layers, caption, wide=is_main)
+    read = readings(np.arange(len(trend.runs)), list(map(name, trend.runs)), read_lines)
+    return marks.Chart(words.title, x, y, layers, caption, wide=is_main, readings=read)

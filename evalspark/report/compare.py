@@ -17,6 +17,7 @@ from evalspark.core.result import Result
 from evalspark.core.schemas import APPEARED, CHANGES, VANISHED
 from evalspark.inference.paired import difference_name
 from evalspark.inputs.slice_values import respellings
+from evalspark.render.formats import listed
 from evalspark.report import changes
 from evalspark.report.changes import Names, overridden, positions, taken
 from evalspark.report.compatibility import with_defaults
@@ -30,7 +31,11 @@ Slicing = tuple[str, ...]
 _NO_CHANGE = dict.fromkeys(set(CHANGES.names) - {"metric", "value", "note"})
 
 
-def compared(result: Result, reference: Result, metrics: Names = None) -> Result:
+def compared(
+    result: Result, reference: Result, metrics: Names = None, name: str | None = None
+) -> Result:
+    if name is not None and not (isinstance(name, str) and name.strip()):
+        raise InputError(f"name must be text, such as 'last month', but it is {name!r}.")
     info, names = result.info, changes.key_names(result.info)
     differing = differing_settings(info, reference.info)
     pairs = paired_models(info.models, reference.info.models)
@@ -68,8 +73,24 @@ def compared(result: Result, reference: Result, metrics: Names = None) -> Result
         rows, mix = (t.filter(pc.is_in(t["metric"], pa.array(chosen))) for t in (rows, mix))
     tables = {"changes": rows, **({"mix": mix} if whole else {})}
     description = {"run_id": reference.run_id, "metrics": chosen}
+    if name := name or (None if reference.run_id else _origin(reference.info, info)):
+        description["name"] = name
     warnings = _warnings(info, reference.info, pairs)
     return changes.with_comparison(result, tables, description, warnings)
+
+
+def _origin(reference: ReportInfo, info: ReportInfo) -> str | None:
+    """What tells a reference that is no stored run from this report: its period or its source."""
+    if period := reference.settings.get("split_from"):
+        return f"the {period['period']} from {period['start']}"
+    theirs, ours = reference.settings.get("source"), info.settings.get("source")
+    if not isinstance(theirs, dict):
+        return None
+    for key in ("table", "input", "where"):
+        if (value := theirs.get(key)) and not (isinstance(ours, dict) and ours.get(key) == value):
+            text = listed(value, 2) if isinstance(value, list) else value
+            return f"the rows where {text}" if key == "where" else text
+    return None
 
 
 def _without_incomparable(

@@ -1,30 +1,33 @@
 """Hand a result to `render`, together with its task's outline and metrics."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evalspark import registry
 from evalspark.core.errors import InputError
-from evalspark.core.info import OVERALL, ReportInfo
+from evalspark.core.info import OVERALL, PERIOD, ReportInfo
 from evalspark.core.metric import Metric
 from evalspark.core.result import Result
 from evalspark.render import markup, text, trends
 from evalspark.render.common_tables import with_defaults
 from evalspark.render.compared import with_changes
 from evalspark.render.data import MOST_ROWS, Content
+from evalspark.render.findings import losses_table
 from evalspark.render.folds import with_folds
 from evalspark.render.formats import listed
 from evalspark.render.markup import PathLike
-from evalspark.render.outline import Outline, plain_outline
+from evalspark.render.outline import Outline, SectionPlan, plain_outline
+from evalspark.render.periods import History, with_periods
 from evalspark.render.shifts import Shifts
 from evalspark.render.sql_metrics import with_sql_metrics
 from evalspark.render.trends import Trend, trend_of
 from evalspark.render.words import Glossary
 from evalspark.report import compatibility
 from evalspark.report.shifts import search
-from evalspark.report.timeline import timeline_of_runs
+from evalspark.report.timeline import Timeline, period_ids, timeline_of_periods, timeline_of_runs
 from evalspark.sql_metrics.declarations import stored_definitions, stored_sql
 
 if TYPE_CHECKING:
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
 _ADDITIONS = {"folds": with_folds, "changes": with_changes}
 # Trends search their main metric as `find_shifts` does. The others add few false alarms to that.
 _LEVEL_OF_OTHER_METRICS = 0.01
+# So many values of the main metric are searched to open a report with `time=`.
+_MOST_SEARCHED = 100_000
 
 
 def content_of(result: Result) -> Content:
@@ -44,6 +49,13 @@ def content_of(result: Result) -> Content:
     for table, extend in _ADDITIONS.items():
         if table in result.tables:
             outline = extend(outline)
+    if "period" in info.settings and (PERIOD,) in info.slicings:
+        outline = with_periods(outline, cache(partial(_history, result)))
+    outline = replace(
+        outline,
+        sections=(SectionPlan("", (losses_table,)), *outline.sections),
+        text_tables=(losses_table, *outline.text_tables),
+    )
     return Content(result, outline, registry.declared(info.task, info.settings))
 
 
@@ -96,6 +108,39 @@ def _outline(name: str) -> Outline:
     return with_defaults(task.outline, name, tables)
 
 
+def _searches(
+    timeline: Timeline,
+    of_all_rows: Callable[[Sequence[str]], Timeline],
+    plan: Followed,
+    present: Collection[str],
+) -> list[Shifts]:
+    """For shifts of the main metric in its `timeline`, and then of the others in all rows."""
+    main, *others = dict.fromkeys([*plan.outline.trends.metrics, "rows"])
+    glossary = Glossary(plan.declared, plan.outline.proper_names)
+    searches = [Shifts(search(timeline, [main], plan.declared), glossary)]
+    if others := [metric for metric in others if metric in present]:
+        dates = {row["since"] for row in searches[0].rows() if row["kind"] == "step"}
+        level = _LEVEL_OF_OTHER_METRICS
+        aside = search(of_all_rows(others), others, plan.declared, level=level, known_dates=dates)
+        searches.append(Shifts(aside, glossary, is_aside=True))
+    return searches
+
+
+def _history(result: Result) -> History:
+    metrics, ids, notes = result.tables["metrics"], period_ids(result), []
+    present = metrics.where({"slice": OVERALL}).collect(MOST_ROWS)["metric"].unique().to_pylist()
+    plan = followed([result.info], present)
+    main = plan.outline.trends.metrics[:1]
+    searched = unsliced = replace(result, info=replace(result.info, slicings=((PERIOD,),)))
+    if metrics.where({"metric": main[0]}).count() <= _MOST_SEARCHED:
+        searched = result
+    elif len(result.info.slicings) > 1:
+        notes.append("there are too many slices to search here, but find_shifts searches them.")
+    timeline = timeline_of_periods(searched, ids, main)
+    searches = _searches(timeline, partial(timeline_of_periods, unsliced, ids), plan, present)
+    return History(searches, ids, plan.outline.trends.shared, notes)
+
+
 def _trends(store: "Store") -> list[Trend]:
     by_task = defaultdict(list)
     for run in store.runs():
@@ -110,23 +155,14 @@ def _trend(store: "Store", runs: list["Run"]) -> Trend:
         overall = snapshot.table("metrics").where({"slice": OVERALL}).collect(MOST_ROWS)
         present = overall["metric"].unique().to_pylist()
         plan = followed([run.info for run in snapshot.runs], present)
-        main, *others = dict.fromkeys([*plan.outline.trends.metrics, "rows"])
         read = partial(timeline_of_runs, snapshot, pairs_models=plan.outline.overview is None)
-        notes = list(plan.cautions)
+        main, notes = plan.outline.trends.metrics[:1], list(plan.cautions)
         try:
-            timeline = read([main], with_slices=True)
+            timeline = read(main, with_slices=True)
         except InputError:
-            timeline = read([main], with_slices=False)
+            timeline = read(main, with_slices=False)
             notes.append("The runs have too many slices to search here.")
-        glossary = Glossary(plan.declared, plan.outline.proper_names)
-        searches = [Shifts(search(timeline, [main], plan.declared), glossary)]
-        if others := [metric for metric in others if metric in present]:
-            of_all_rows = read(others, with_slices=False)
-            dates = {row["since"] for row in searches[0].rows() if row["kind"] == "step"}
-            aside = search(
-                of_all_rows, others, plan.declared, level=_LEVEL_OF_OTHER_METRICS, known_dates=dates
-            )
-            searches.append(Shifts(aside, glossary, is_aside=True))
+        searches = _searches(timeline, partial(read, with_slices=False), plan, present)
         if len(snapshot.runs) < len(runs):
             notes.append(f"These are the latest {len(snapshot.runs):,} of {len(runs):,} runs.")
         notes += searches[0].result.info.warnings

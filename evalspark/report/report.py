@@ -190,13 +190,16 @@ class Report:
         self._result = self._result.with_tables(checks=appended(earlier, table))
         return CheckResult(not failures, failures, undecided, table, self._frames)
 
-    def compare(self, reference: "Report", *, metrics: Names = None) -> "Report":
+    def compare(
+        self, reference: "Report", *, metrics: Names = None, name: str | None = None
+    ) -> "Report":
         """This report with a table `changes`, which holds each metric against the reference's.
 
         `reference` is a report of the same task and settings, on other rows. With slices, a table
         `mix` says how much of a proportion's change comes from their shares. A change of the
         AUC is split into what the new scores explain and the rest. `metrics` keeps only some. Gates
-        then take names such as "roc_auc.change" and "roc_auc.unexplained".
+        then take names such as "roc_auc.change" and "roc_auc.unexplained". `name` is what the
+        page and the summary call the reference; by default its run id, period or source.
 
         >>> import evalspark as es
         >>> rows = es.load_credit()
@@ -205,7 +208,8 @@ class Report:
         >>> new.compare(old).check("roc_auc.change.ci_high >= 0 on every slice").passed
         True
         """
-        return with_result(self, compared(self._result, result_of(reference, "reference"), metrics))
+        theirs = result_of(reference, "reference")
+        return with_result(self, compared(self._result, theirs, metrics, name))
 
     def compare_slices(
         self, by: str | Sequence[str], reference: Any = None, *, metrics: Names = None

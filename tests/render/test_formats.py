@@ -81,19 +81,20 @@ def test_slice_values_that_differ_look_different():
 
 
 @pytest.mark.parametrize(
-    ("auc", "high", "word"),
+    ("auc", "high", "sign", "word"),
     [
-        (0.9, 0.95, "excellent"),
-        (0.7996, 0.9, "good"),
-        (0.7994, 0.9, "mediocre"),
-        (0.6, 0.7, "poor"),
-        (0.55, 0.6, "little better than random"),
-        (0.48, 0.53, "no better than random"),
-        (0.45, 0.49, "worse than random"),
+        (0.9, 0.95, 1, "excellent"),
+        (0.7996, 0.9, 1, "good"),
+        (0.7994, 0.9, 1, "mediocre"),
+        (0.6, 0.7, 1, "poor"),
+        (0.55, 0.6, 1, "little better than random"),
+        (0.9, 1.0, 0, "not shown to be better than random"),
+        (0.48, 0.53, 0, "no better than random"),
+        (0.45, 0.49, -1, "worse than random"),
     ],
 )
-def test_auc_is_graded_as_printed(auc, high, word):
-    assert grade(MetricValue(Glossary({})["roc_auc"], auc, 0, high)) == word
+def test_auc_is_graded_as_printed(auc, high, sign, word):
+    assert grade(MetricValue(Glossary({})["roc_auc"], auc, 0, high), sign) == word
 
 
 @pytest.mark.parametrize(

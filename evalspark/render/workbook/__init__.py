@@ -69,7 +69,7 @@ def _fill(book: Book, content: Content, counts: dict[str, int]) -> None:
     views = SliceReader(content).views()
     front, about = book.sheet("Summary"), book.sheet("About")
     contents = []
-    figures = charts.figures_of(summary.leading(views))
+    figures = charts.figures_of(summary.described(views))
     if figures:
         chart_sheet = book.sheet("Charts")
         contents.append((chart_sheet, f.plural(len(figures), "chart")))

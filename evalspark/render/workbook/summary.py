@@ -8,7 +8,14 @@ from typing import Any
 from evalspark.render import common_tables
 from evalspark.render import formats as f
 from evalspark.render.data import View
-from evalspark.render.findings import facts, findings_of, opening_model
+from evalspark.render.findings import (
+    facts,
+    findings_of,
+    leading,
+    opening_replies,
+    replies,
+    sentences_of,
+)
 from evalspark.render.outline import Finding
 from evalspark.render.workbook.book import Book
 from evalspark.render.workbook.tables import metric_format
@@ -20,12 +27,9 @@ _WIDTHS = (44, 22, 18, 18, 18, 13)
 _LINE, _TALLEST = 15, 409  # a row's height in points
 
 
-def leading(views: Sequence[View], most: int = _MOST_DESCRIBED) -> list[View]:
+def described(views: Sequence[View]) -> list[View]:
     """The models that get words and charts, with the one that the page opens on first."""
-    if views[0].content.outline.overview:  # they come worst first
-        return list(views[:most])
-    best = opening_model(views[0], findings_of(views[0]))
-    return sorted(views, key=lambda view: view.model != best)[:most]
+    return leading(views)[:_MOST_DESCRIBED]
 
 
 class _Lines:
@@ -81,27 +85,31 @@ def write_summary(book: Book, sheet: Any, views: Sequence[View]) -> None:
         for number in sorted(checks.marked):
             cells = zip(checks.header, checks.rows[number], strict=True)
             lines.paragraph("; ".join(f"{name}: {text}" for name, text in cells if text), "alarm")
-    first, *others = leading(views)
+    first, *others = described(views)
+    for reply in (answered := opening_replies(first)):
+        whose = f" ({first.name})" if others and not reply.question.is_shared else ""
+        _findings(lines, reply.findings, reply.title + whose)
     if content.outline.overview:
-        _findings(lines, content.outline.overview.findings(first), "")
+        _findings(lines, content.outline.overview.findings(first), "Findings")
         others.insert(0, first)
     else:
-        _findings(lines, findings_of(first), f" on {first.name}" if others else "")
+        _findings(lines, findings_of(first), f"Findings on {first.name}" if others else "Findings")
     _main_metrics(lines, views)
     for view in others:
-        _findings(lines, findings_of(view), f" on {view.name}")
+        untold = [one for one in sentences_of(replies(view)) if one not in sentences_of(answered)]
+        _findings(lines, [*untold, *findings_of(view)], f"Findings on {view.name}")
 
 
-def _findings(lines: _Lines, findings: Sequence[Finding], scope: str) -> None:
+def _findings(lines: _Lines, findings: Sequence[Finding], heading: str) -> None:
     if findings:
-        lines.heading(f"Findings{scope}")
+        lines.heading(heading)
     for finding in findings:
         lines.paragraph(finding.text, "alarm" if finding.alarming else "wrapped")
 
 
 def _main_metrics(lines: _Lines, views: Sequence[View]) -> None:
     book, sheet, content = lines.book, lines.sheet, views[0].content
-    models = leading(views, _MOST_MODELS)
+    models = leading(views)[:_MOST_MODELS]
     lines.heading("Main metrics")
     noun = content.model_noun
     header = ["Metric", noun.capitalize(), "Value", "95% interval from", "to", "Error bound"]

@@ -11,7 +11,13 @@ from evalspark.render.data import View
 from evalspark.render.findings import undefined
 from evalspark.render.marks import INK, Blank, Chart, Figure
 from evalspark.render.outline import Answer, Finding, Outline, Plot, SectionPlan
-from evalspark.render.paired import against_baseline, best_model, comparison_table, difference_chart
+from evalspark.render.paired import (
+    against_baseline,
+    best_model,
+    comparison_table,
+    difference_chart,
+    leader,
+)
 from evalspark.render.tables import name
 
 _MOST_METRICS = 4
@@ -28,7 +34,7 @@ def findings(view: View) -> Iterator[Finding | None]:
         if view.value(metric) is None:
             yield undefined(words.title, view[metric])
         elif view[metric].interval and _tells_models_apart(view, metric):
-            verdict = best_model(view, difference_name(metric), by=metric)
+            verdict = leader(view, difference_name(metric), by=metric)
             subject = f"By {words.in_sentence}, " if words.better else ""
             yield verdict and Finding(subject + verdict.lead, verdict.detail)
 

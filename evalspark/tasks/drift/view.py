@@ -13,6 +13,7 @@ from evalspark.render.charts import blank, metric_axis
 from evalspark.render.data import Row, View
 from evalspark.render.findings import undefined
 from evalspark.render.marks import ALARM, BLUE, Chart, Figure, Mark
+from evalspark.render.moves import what_moved
 from evalspark.render.outline import Finding, Outline, Overview, Plot, SectionPlan, TrendPlan, names
 from evalspark.render.psi import (
     BAND_COLUMNS,
@@ -20,11 +21,12 @@ from evalspark.render.psi import (
     RULE_OF_THUMB,
     both_samples,
     has_shifted,
-    largest_shift,
+    is_undecided,
     shift_chart,
     shift_verdict,
     shifted_slices,
 )
+from evalspark.render.shifted_periods import shifted_periods
 from evalspark.render.tables import Column, DisplayTable, name, plain, table_of
 from evalspark.tasks.drift.category_bands import MOSTLY_UNSEEN
 from evalspark.tasks.drift.number_bands import TOO_FEW
@@ -34,6 +36,7 @@ _NO_REFERENCE = Finding(
     "There is no reference to compare with.", "This report can be the reference of later ones."
 )
 _MOST_BANDS = 50
+_MOST_DESCRIBED = 5
 
 
 def ranked_columns(view: View, metric: str = "psi") -> list[View]:
@@ -121,16 +124,25 @@ def overview(view: View) -> list[Finding]:
         highest = f"The highest PSI is {views[0]['psi'].text}, of {views[0].name}."
         summary = Finding("No column has clearly shifted.", f"{highest} {rule}")
     in_slices = _shifted_in_slices(view) - {column.model for column in shifted}
+    moves = {column.model: _moved(column) for column in shifted[:_MOST_DESCRIBED]}
     lists = {
+        "There are too few rows to tell in": [v for v in views if is_undecided(v)],
         "Only some slices shifted in": [v for v in views if v.model in in_slices],
-        "The share of missing values changed in": [v for v in views if _missing_changed(v)],
+        "The share of missing values changed in": [
+            v for v in views if _missing_untold(v, moves.get(v.model))
+        ],
         "There are new categories in": [v for v in views if v.value("new_categories")],
         "Categories vanished from": [v for v in views if v.value("vanished_categories")],
         "There are values outside the reference's in": [v for v in views if _has_unseen(v)],
         "Taken for ids:": [v for v in views if v.model in view.settings["ids"]],
     }
     texts = {lead: f.listed([v.name for v in group]) for lead, group in lists.items() if group}
-    return [summary, *(Finding(lead, f"{text}.") for lead, text in texts.items())]
+    told = [Finding(moved.lead) for moved in moves.values() if moved]
+    return [summary, *told, *(Finding(lead, f"{text}.") for lead, text in texts.items())]
+
+
+def _moved(view: View) -> Finding | None:
+    return what_moved(view, labelled_bands(view), "profile", ("lowest", "highest"))
 
 
 def findings(view: View) -> Iterator[Finding | None]:
@@ -143,9 +155,8 @@ def findings(view: View) -> Iterator[Finding | None]:
     is_unknown = note == TOO_FEW and not verdict.alarming
     lead = f"{view.name} has too few rows to tell." if is_unknown else verdict.lead
     yield Finding(lead, detail, verdict.alarming)
-    if has_shifted(view):
-        yield largest_shift(rows)
-    if _missing_changed(view):
+    yield (moved := _moved(view) if has_shifted(view) else None)
+    if _missing_untold(view, moved):
         before, now = view["reference_missing_share"].text, view["missing_share"].text
         yield Finding(f"Missing values went from {before} to {now}.")
     for note in ("new", "vanished"):
@@ -182,6 +193,10 @@ def _has_unseen(view: View) -> bool:
         return True
     is_numeric = view.value("ks") is not None
     return is_numeric and (view.value("unseen_share") or 0) >= max(_NOTABLE_SHARE, by_chance)
+
+
+def _missing_untold(view: View, moved: Finding | None) -> bool:
+    return _missing_changed(view) and not (moved and moved.topic == "missing")
 
 
 def _missing_changed(view: View) -> bool:
@@ -282,6 +297,7 @@ OUTLINE = Outline(
     shared_tables=(columns_table,),
     slices_title="Slice by slice",
     worst_slice=None,
+    over_time=shifted_periods(_moved),
     trends=TrendPlan(names("psi missing_share"), from_zero=names("psi missing_share")),
     table_order={"drift": ("band",)},
 )

@@ -6,8 +6,8 @@ import numpy as np
 
 from evalspark.core.arguments import one_of
 from evalspark.inference.multiplicity import rejected
+from evalspark.render import evidence, marks
 from evalspark.render import formats as f
-from evalspark.render import marks
 from evalspark.render.charts import interval_marks, metric_axis
 from evalspark.render.data import Row, View, numbers
 from evalspark.render.findings import undefined
@@ -24,8 +24,10 @@ def findings(view: View) -> Iterator[Finding | None]:
         yield undefined("The fit", view["r2"])
         return
     yield _selection(view)
+    is_doubtful = view["adjusted_r2"].interval and evidence.sign_against(view, "adjusted_r2", 0) < 1
+    doubt = ", but that may be chance" if is_doubtful else ""
     yield Finding(
-        f"The fit explains {f.percent(r2)} of the variance.",
+        f"The fit explains {f.percent(r2)} of the variance{doubt}.",
         f"With {f.plural(view.value('features') or 0, 'feature')}, adjusted R-squared is "
         f"{view['adjusted_r2'].with_uncertainty}.",
     )
@@ -63,17 +65,18 @@ def _strongest(view: View) -> Finding | None:
     rows = _tested_features(view)
     if not rows:
         return None
-    best, clear = max(rows, key=lambda r: abs(r["t"])), len(rejected([r["p_value"] for r in rows]))
+    best, p_values = max(rows, key=lambda row: abs(row["t"])), numbers(rows, "p_value")
+    clear, slices = len(rejected(list(p_values * evidence.looks(view)))), evidence.allowance(view)
     if not clear:
         return Finding(
             "No coefficient differs clearly from zero.",
-            f"Allowing for their number, every p-value is 0.05 or more, on {view.units}.",
+            f"Allowing for their number, every p-value is 0.05 or more, on {view.units}.{slices}",
         )
     return Finding(
         f"The clearest effect is that of {name(best['feature'])}:",
         f"{f.amount(best['coefficient'])} per unit, with the other features held fixed. "
         f"Coefficients with p < 0.05, allowing for their number: {clear} of {len(rows)}, "
-        f"on {view.units}.",
+        f"on {view.units}.{slices}",
     )
 
 

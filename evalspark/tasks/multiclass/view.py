@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evalspark.inference.multiplicity import stretch, widened
+from evalspark.render import evidence, marks
 from evalspark.render import formats as f
-from evalspark.render import marks
 from evalspark.render.charts import blank
-from evalspark.render.data import Row, View, numbers
+from evalspark.render.data import MetricValue, Row, View, numbers
 from evalspark.render.findings import against_majority, undefined
 from evalspark.render.marks import INK, Chart, Dots, Figure, Mark, Matrix
 from evalspark.render.outline import Finding, Outline, Plot, SectionPlan, TrendPlan, names
@@ -25,13 +26,14 @@ def findings(view: View) -> Iterator[Finding | None]:
         yield undefined("Accuracy", view["accuracy"])
         return
     yield best_model(view, "accuracy_difference")
-    yield against_majority(view["accuracy"], view["majority_accuracy"])
+    yield against_majority(view)
     classes = [row for row in by_weakness(view.rows("classes")) if row["support"]]
     if len(classes) > 1 and classes[0]["f1"] < 1:
         ends = _interval_text(classes[0], "recall", f.percent)
         doubt = f" (95% interval {ends}, on {view.units})" if ends else ""
+        lead = f"The weakest of the {len(classes):,} classes is {name(classes[0]['class'])}"
         yield Finding(
-            f"The weakest of the {len(classes):,} classes is {name(classes[0]['class'])}.",
+            lead + ("." if _stands_out(view, classes) else ", but that may be chance."),
             f"The model finds {f.percent(classes[0]['recall'])} of it{doubt}, against "
             f"{view['balanced_accuracy'].text} of the average class.",
         )
@@ -44,6 +46,13 @@ def findings(view: View) -> Iterator[Finding | None]:
         lead = f"{f.plural(len(missed), 'class is', 'classes are')} never predicted:"
         yield Finding(lead, f"{f.listed(missed)}.", alarming=True)
     yield from against_baseline(view, "accuracy_difference")
+
+
+def _stands_out(view: View, classes: Sequence[Row]) -> bool:
+    """Whether the first class's F1 is below the average, allowing for the number of classes."""
+    f1 = MetricValue(view.words("f1_macro"), classes[0]["f1"], *_interval(classes[0], "f1"))
+    wide = widened(f1.measured, stretch(len(classes) * evidence.looks(view)), 0.0, 1.0)
+    return bool(wide.high[0] < (view.value("f1_macro") or 0))
 
 
 def confusion_chart(view: View, most: int = MOST_CLASSES) -> Figure:

@@ -7,8 +7,8 @@ import numpy as np
 
 from evalspark.core.errors import unknown
 from evalspark.inference.paired import difference_name
+from evalspark.render import evidence, marks
 from evalspark.render import formats as f
-from evalspark.render import marks
 from evalspark.render.charts import blank, metric_axis, model_line
 from evalspark.render.data import Row, View, numbers
 from evalspark.render.findings import undefined
@@ -67,11 +67,13 @@ def _against_chance(view: View, k: int) -> Finding:
     if auc.value is not None:
         share = f.percent(auc.value)
         detail += f" It puts a relevant item above an irrelevant one {share} of the time."
-    chance = random.value or 0
-    if ndcg.ci_low is not None and ndcg.ci_low > chance:
-        return Finding(f"{view.name} ranks better than chance.", detail)
-    if ndcg.ci_high is not None and ndcg.ci_high < chance:
-        return Finding(f"{view.name} ranks worse than chance.", detail, alarming=True)
+    sign = evidence.sign_against(view, f"ndcg@{k}", random.value or 0)
+    detail += evidence.allowance(view)
+    if sign:
+        way = "better" if sign > 0 else "worse"
+        return Finding(f"{view.name} ranks {way} than chance.", detail, alarming=sign < 0)
+    if not ndcg.interval:
+        return Finding(f"{view.name} was not tested against a random order.", detail)
     return Finding(f"{view.name} cannot be told from a random order.", detail, alarming=True)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from evalspark.core.arguments import one_of
+from evalspark.render import evidence, marks
 from evalspark.render import formats as f
-from evalspark.render import marks
 from evalspark.render.charts import blank, model_bands, model_line
 from evalspark.render.data import View
 from evalspark.render.findings import undefined
@@ -17,13 +17,14 @@ from evalspark.render.tables import Column, DisplayTable, interval_column, table
 
 # RMSE / MAE is 1.25 for normal errors and 1.41 for Laplace ones.
 _HEAVY_TAILS = 1.6
+_ENOUGH_FOR_TAILS = 100
 _BIASED = 0.1
 _OUTLIERS = 0.02
 _PAIRED = names("mae mse rmse r2 mean_error median_ae mape wape")
 
 
 def findings(view: View) -> Iterator[Finding | None]:
-    yield best_model(view, "mse_difference")
+    yield best_model(view, "mse_difference", flaw=_flaw)
     mae, rmse = view.value("mae"), view.value("rmse")
     if mae is None or rmse is None:
         yield undefined("The error", view["mae"])
@@ -46,24 +47,36 @@ def _errors(view: View, mae: float, rmse: float) -> Iterator[Finding]:
     if baseline := view.value("baseline_rmse"):
         lead = "The model is no better than predicting the mean."
         if rmse < baseline:
-            lead = f"The model cuts the error by {f.percent(1 - rmse / baseline)}."
+            is_doubtful = view["r2"].interval and evidence.sign_against(view, "r2", 0) < 1
+            doubt = ", but that may be chance" if is_doubtful else ""
+            lead = f"The model cuts the error by {f.percent(1 - rmse / baseline)}{doubt}."
         figures = (
             f"RMSE is {view['rmse'].text}, against {view['baseline_rmse'].text} from always "
             f"predicting the mean. R-squared is {view['r2'].with_uncertainty}."
         )
         yield Finding(lead, figures, alarming=rmse >= baseline)
     heavy = rmse > _HEAVY_TAILS * mae
-    yield Finding(
-        "A few large errors stand out." if heavy else "Large errors do not dominate.",
-        f"RMSE is {f.times(rmse / mae)} times the MAE, where bell-shaped errors give 1.25. "
-        f"The largest error is {view['max_error'].text}.",
-        alarming=heavy,
-    )
-    mean = view.value("mean_error")
-    if mean is not None and abs(mean) >= _BIASED * mae and not view["mean_error"].covers(0):
-        side = "high" if mean > 0 else "low"
-        size = f"by {f.amount(abs(mean))} on average{view.on_units}."
+    if heavy or (view.value("rows") or 0) >= _ENOUGH_FOR_TAILS:
+        yield Finding(
+            "A few large errors stand out." if heavy else "Large errors do not dominate.",
+            f"RMSE is {f.times(rmse / mae)} times the MAE, where bell-shaped errors give 1.25. "
+            f"The largest error is {view['max_error'].text}.",
+            alarming=heavy,
+        )
+    if side := _bias(view):
+        size = f"by {f.amount(abs(view.value('mean_error') or 0))} on average{view.on_units}."
         yield Finding(f"Predictions run {side},", size)
+
+
+def _bias(view: View) -> str:
+    """Whether predictions run high or low, by a sizeable amount and by more than chance."""
+    if abs(view.value("mean_error") or 0) < _BIASED * (view.value("mae") or 0):
+        return ""
+    return {1: "high", -1: "low", 0: ""}[evidence.sign_against(view, "mean_error", 0)]
+
+
+def _flaw(view: View) -> str:
+    return f"its predictions run {side}" if (side := _bias(view)) else ""
 
 
 def residuals_chart(view: View) -> Figure:

@@ -59,7 +59,13 @@ def _verdict(view: View, rows: list[Row], searched: float) -> Finding:
 
 def findings(view: View) -> list[Finding]:
     rows = _rows(view)
-    return [_verdict(view, rows, view.value("searched_series") or 0), *_shifts(view).findings(rows)]
+    verdict = _verdict(view, rows, view.value("searched_series") or 0)
+    return _in_order(verdict, _shifts(view).findings(rows))
+
+
+def _in_order(verdict: Finding, shifts: list[Finding]) -> list[Finding]:
+    """What shifted comes before the count of such shifts, unless none is a cause for alarm."""
+    return [*shifts, verdict] if verdict.alarming else [verdict, *shifts]
 
 
 def findings_of_all_models(view: View) -> list[Finding]:
@@ -68,7 +74,7 @@ def findings_of_all_models(view: View) -> list[Finding]:
     verdict = _verdict(view, rows, shifts.searched)
     if models := list(dict.fromkeys(name(row["model"]) for row in rows if shifts.is_alarming(row))):
         verdict = replace(verdict, detail=f"Affected: {f.listed(models)}. {verdict.detail}")
-    return [verdict]
+    return _in_order(verdict, shifts.findings(rows))
 
 
 def shifts_table(view: View) -> DisplayTable | None:
@@ -89,18 +95,28 @@ def shifts_chart(view: View, metric: str | None = None) -> Figure:
     return _shifts(view).chart(view.model, view.slice, metric or view.settings["metric"][0])
 
 
+def chart_of_all_models(view: View) -> list[Figure]:
+    """That of the worst shift."""
+    return _first_wide(_shifts(view).charts(_shifts(view).rows()[:1]))
+
+
+def _first_wide(figures: list[Figure]) -> list[Figure]:
+    return [
+        replace(one, wide=True) if isinstance(one, Chart) else one for one in figures[:1]
+    ] + figures[1:]
+
+
 def charts(view: View) -> list[Figure]:
     """Those of the worst shifts, and then that of the view's own slice."""
-    shifts, own = _shifts(view), {"model": view.model, "part": view.slice}
-    quiet = [own | {"metric": metric} for metric in view.settings["metric"]]
-    first, *others = shifts.charts([*_rows(view), *quiet])
-    return [replace(first, wide=True) if isinstance(first, Chart) else first, *others]
+    series = {"model": view.model, "part": view.slice}
+    quiet = [series | {"metric": metric} for metric in view.settings["metric"]]
+    return _first_wide(_shifts(view).charts([*_rows(view), *quiet]))
 
 
 OUTLINE = Outline(
     "Shifts",
     main_metrics=names("ongoing_shifts total_shifts searched_series"),
-    tiles=names("ongoing_shifts total_shifts searched_series"),
+    tiles=(),
     heading=_heading,
     facts=(_facts,),
     findings=(findings,),
@@ -110,5 +126,7 @@ OUTLINE = Outline(
     slices_title=None,
     worst_slice=None,
     trends=TrendPlan(names("ongoing_shifts"), from_zero=names("ongoing_shifts")),
-    overview=Overview("model", findings_of_all_models, (table_of_all_models,), fewest=2),
+    overview=Overview(
+        "model", findings_of_all_models, (chart_of_all_models, table_of_all_models), fewest=2
+    ),
 )

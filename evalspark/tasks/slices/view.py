@@ -50,6 +50,8 @@ def findings(view: View) -> list[Finding]:
             " Each row was held against others with its score, so a fault that they all share "
             "shows only in the model's calibration."
         )
+    if not rows and not view.value("candidates"):
+        return [Finding(f"No slice could be tested, on {view.units}.", searched)]
     if not rows:
         return [Finding(f"No slice is weaker than chance can explain, on {view.units}.", searched)]
     sentences = [Finding(f"Found {f.plural(len(rows), 'weak slice')}, on {view.units}.", searched)]

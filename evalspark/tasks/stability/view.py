@@ -9,17 +9,18 @@ from evalspark.render.charts import blank, by_slice
 from evalspark.render.data import Row, Slice, View
 from evalspark.render.findings import undefined
 from evalspark.render.marks import Figure
-from evalspark.render.outline import Finding, Outline, Plot, SectionPlan, TrendPlan, names
+from evalspark.render.moves import what_moved
+from evalspark.render.outline import Answer, Finding, Outline, Plot, SectionPlan, TrendPlan, names
 from evalspark.render.psi import (
     BAND_COLUMNS,
     BAND_SHARES,
     RULE_OF_THUMB,
     has_shifted,
-    largest_shift,
     shift_chart,
     shift_verdict,
     shifted_slices,
 )
+from evalspark.render.shifted_periods import shifted_periods
 from evalspark.render.tables import Column, DisplayTable, plain, table_of
 from evalspark.render.words import expanded
 
@@ -44,8 +45,13 @@ def findings(view: View) -> list[Finding | None]:
     if psi.value is None:
         return [undefined("Stability", psi)]
     verdict = shift_verdict(view, "The scores", is_plural=True)
-    summary = Finding(verdict.lead, f"{verdict.detail} {RULE_OF_THUMB}", verdict.alarming)
-    return [summary, largest_shift(_bands(view)) if has_shifted(view) else None]
+    summary = Answer(verdict.lead, f"{verdict.detail} {RULE_OF_THUMB}", verdict.alarming)
+    moved = _moved(view) if has_shifted(view) else None
+    return [summary, moved and Answer(moved.lead, moved.detail)]
+
+
+def _moved(view: View) -> Finding | None:
+    return what_moved(view, _bands(view), "buckets", ("min_score", "max_score"))
 
 
 def vanished_slices(view: View) -> list[Finding]:
@@ -148,6 +154,7 @@ OUTLINE = Outline(
     text_tables=(bands_table,),
     slices_title="Slice by slice",
     worst_slice=None,
+    over_time=shifted_periods(_moved),
     trends=TrendPlan(("psi", "expected_roc_auc"), from_zero=("psi",)),
     table_order={"stability": ("lower",)},
 )

@@ -1,6 +1,5 @@
-"""What the page, the plots and the summary of an uplift report show."""
+"""The plots and tables of an uplift report, and its outline."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,124 +8,18 @@ from evalspark.render import formats as f
 from evalspark.render import marks
 from evalspark.render.charts import blank, model_bands, model_line, profit_marks
 from evalspark.render.data import Row, View
-from evalspark.render.findings import undefined
 from evalspark.render.marks import GREY, INK, Band, Bars, Blank, Chart, Figure, Line, Mark
-from evalspark.render.outline import Answer, Finding, Outline, Plot, SectionPlan, TrendPlan, names
-from evalspark.render.paired import against_baseline, best_model, comparison_plot, comparison_table
-from evalspark.render.tables import Column, DisplayTable, name, plain, table_of
-from evalspark.tasks.uplift.balance import UNBALANCED
+from evalspark.render.outline import Outline, Plot, SectionPlan, TrendPlan, names
+from evalspark.render.paired import comparison_plot, comparison_table
+from evalspark.render.tables import Column, DisplayTable, plain, table_of
+from evalspark.tasks.uplift.findings import DIFFERENCE, facts, findings, in_points
 
-_DIFFERENCE = "autoc_difference"
 _NOISY_DEPTH = 0.02
 
 
 def _depth_axis(views: Sequence[View], what: str = "Share contacted") -> marks.Axis:
     ends = {"lowest" if view.lowest_first else "highest" for view in views}
     return marks.share_axis(f"{what}, {ends.pop() if len(ends) == 1 else 'best'} score first")
-
-
-def _printed(view: View, score: float) -> str:
-    """With the fewest digits that select the same rows. An older run does not say which do."""
-    points = (row for row in view.rows("qini_curve") if row["threshold"] == score)
-    point = next(points, {})
-    gap = math.inf if point.get("depth") == 1 else 0.0
-    if point.get("next_score") is not None:
-        gap = abs(score - point["next_score"])
-    return f.cut_off(score, view.lowest_first, gap)
-
-
-def facts(view: View) -> list[str]:
-    share, propensity = view["treated_share"], view.settings["propensity"]
-    phrases = [] if share.value is None else [f"{share.text} treated"]
-    if propensity:
-        phrases.append(f"propensity {name(propensity)}")
-    if view.lowest_first:
-        phrases.append("lowest score first")
-    return phrases
-
-
-def findings(view: View) -> list[Finding | None]:
-    if view.value("ate") is None:
-        return [undefined("The effect", view["ate"])]
-    others = (say(view) for say in (_profit, _ranking, _effect, _harm, _balance))
-    by = (
-        "autoc" if view.settings["baseline"] else "qini"
-    )  # one test decides, not the best of several
-    best = best_model(view, _DIFFERENCE, by=by)
-    return [best, *against_baseline(view, _DIFFERENCE, by=by), *others]
-
-
-def _profit(view: View) -> Answer | None:
-    best, depth = view["max_profit"], view["max_profit_depth"]
-    if best.value is None:
-        return None
-    if not depth.value:
-        detail = "At no allowed depth do the responses that the contacts cause pay for them."
-        return Answer("Contact nobody.", detail, alarming=True, topic="profit")
-    if depth.value == 1:
-        return Answer("Contact everyone.", f"That earns {best.with_uncertainty}.", topic="profit")
-    threshold = _printed(view, view.value("max_profit_threshold") or 0)
-    everyone = f.money(view.rows("qini_curve")[-1]["profit"])
-    return Answer(
-        f"Contact the top {depth.text} by {view.name}.",
-        f"That earns {best.with_uncertainty}, against {everyone} from contacting everyone. "
-        f"The cut-off, a score of {threshold}, was picked on these rows, so expect somewhat less "
-        f"on new ones.{' The interval allows for that.' if best.interval else ''}",
-        topic="profit",
-    )
-
-
-def _ranking(view: View) -> Finding:
-    autoc = view["autoc"]
-    if autoc.ci_low is None or autoc.ci_high is None:
-        return undefined("The worth of the ranking", autoc)
-    detail = f"AUTOC is {autoc.with_uncertainty} on {view.units}, where a random order gives 0."
-    if autoc.ci_low > 0:
-        return Answer("The ranking beats chance.", detail, topic="ranking")
-    lead = "is worse than chance" if autoc.ci_high < 0 else "cannot be told from chance"
-    return Answer(f"The ranking {lead}.", detail, alarming=True, topic="ranking")
-
-
-def _effect(view: View) -> Finding:
-    ate = view["ate"]
-    low, high = ate.ci_low, ate.ci_high
-    points = in_points(*((low, high) if ate.interval else (ate.value,)))
-    detail = (
-        f"{view['treated_response_rate'].text} of the treated responded, and "
-        f"{view['control_response_rate'].text} of the controls: {points(ate.value)} points"
-    )
-    if low is None or high is None:
-        return Finding("The average effect cannot be tested.", f"{detail} ({ate.note}).")
-    detail += f" (95% interval {points(low)} to {points(high)}, on {view.units})."
-    if low <= 0 <= high:
-        return Finding("On average, the treatment has no clear effect.", detail)
-    verb = "raises" if low > 0 else "lowers"
-    return Finding(f"On average, the treatment {verb} the response.", detail)
-
-
-def _harm(view: View) -> Finding | None:
-    """Only the last group is asked, since one of many would often look harmed by chance."""
-    *others, last = view.rows("uplift")
-    if not others or last["ci_high"] is None or last["ci_high"] >= 0:
-        return None
-    points = in_points(last["uplift"])
-    return Finding(
-        f"The treatment puts off the bottom {f.depth(1 - others[-1]['depth'])}.",
-        f"Their uplift is {points(last['uplift'])} points "
-        f"(95% interval {points(last['ci_low'])} to {points(last['ci_high'])}).",
-    )
-
-
-def _balance(view: View) -> Finding | None:
-    if (p_value := view.value("balance_p_value")) is None or p_value >= UNBALANCED:
-        return None
-    has_propensity = view.settings["propensity"]
-    cause = "despite the propensity" if has_propensity else "and no propensity is given"
-    return Finding(
-        "The arms are not alike.",
-        f"The treated share varies with the score, {cause}, so these effects may be biased.",
-        alarming=True,
-    )
 
 
 def _curve(view: View, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -281,15 +174,6 @@ def response_rates(view: View) -> Figure:
     )
 
 
-def in_points(*effects: float | None) -> f.Format:
-    """Writes differences of rates in percentage points, with the decimals that these need."""
-    largest = max((abs(effect) for effect in effects if effect is not None), default=0)
-    decimals = max(1, -1 - math.floor(math.log10(largest))) if largest > 1e-12 else 1
-    return lambda effect: (
-        f.MISSING if effect is None else f"{round(100 * effect, decimals) + 0.0:+.{decimals}f}"
-    )
-
-
 def groups_table(view: View) -> DisplayTable | None:
     rows = view.rows("uplift")
     points = in_points(*(row["uplift"] for row in rows))
@@ -332,7 +216,7 @@ OUTLINE = Outline(
         "profit": Plot(profit, "qini_curve", "each", on_page=lambda v: v.settings["profit"]),
         "groups": Plot(groups, "uplift"),
         "response_rates": Plot(response_rates, "uplift"),
-        "comparison": comparison_plot(_DIFFERENCE),
+        "comparison": comparison_plot(DIFFERENCE),
     },
     sections=(
         SectionPlan(

@@ -7,8 +7,8 @@ import numpy as np
 
 from evalspark.binary_metrics.parameters import BinarySettings
 from evalspark.inference.multiplicity import rejected
+from evalspark.render import evidence, marks
 from evalspark.render import formats as f
-from evalspark.render import marks
 from evalspark.render.charts import model_line
 from evalspark.render.data import Row, View, numbers
 from evalspark.render.marks import GREY, INK, Axis, Blank, Chart, Dots, Figure, Line, Mark
@@ -17,6 +17,9 @@ from evalspark.render.tables import Column, DisplayTable, plain, table_of
 from evalspark.tasks.binary.tables import group_tests
 from evalspark.tasks.binary.view import cutoffs
 from evalspark.tasks.binary.view.tables import band_edges, band_name
+
+# The probabilities pass only if their level is known to within this factor.
+_TOLERANCE = 1.5
 
 
 def _tests(view: View) -> list[Row]:
@@ -155,23 +158,53 @@ def failed_table(view: View) -> DisplayTable | None:
     return table(view) if _failing(_groups(view)) or band_edges(view) else None
 
 
-def finding(view: View) -> Finding | None:
+def _level_fault(view: View) -> str:
     """A fault is named only if it is both sizeable and more than chance."""
+    ratio, rate = view.value("observed_expected"), view.value("prevalence")
+    if not ratio or rate is None or 0.9 <= ratio <= 1.1:
+        return ""
+    has_interval = view["observed_expected"].interval  # an older run has none
+    metric, ideal = ("observed_expected", 1.0) if has_interval else ("prevalence", rate / ratio)
+    return {1: "run low", -1: "run high", 0: ""}[evidence.sign_against(view, metric, ideal)]
+
+
+def _slope_fault(view: View) -> str:
+    if 0.9 <= (view.value("calibration_slope") or 1) <= 1.1:
+        return ""
+    sign = evidence.sign_against(view, "calibration_slope", 1)
+    return {1: "are too cautious", -1: "are too extreme", 0: ""}[sign]
+
+
+def _faults(view: View) -> str:
+    return " and ".join(filter(None, (_level_fault(view), _slope_fault(view))))
+
+
+def flaw(view: View) -> str:
+    """The faults, as a clause on a model that ranks best."""
+    return f"its probabilities {faults}" if (faults := _faults(view)) else ""
+
+
+def _is_level_known(view: View) -> bool:
+    """Whether there are enough rows for a large fault to have shown."""
+    rate = view["prevalence"]
+    if rate.value is None or rate.ci_low is None or rate.ci_high is None:
+        return False
+    rarer = min(rate.value, 1 - rate.value)
+    return rate.ci_high - rate.ci_low <= rarer * (_TOLERANCE - 1 / _TOLERANCE)
+
+
+def finding(view: View) -> Finding | None:
     ratio, rate = view.value("observed_expected"), view["prevalence"]
     slope, error, rows = view["calibration_slope"], view["ece"], _groups(view)
     if not ratio or rate.value is None:
         return None
-    expected, faults, details = rate.value / ratio, [], []
-    observed = view["observed_expected"]  # an older run has no interval for it
-    is_clear = observed.excludes(1) if observed.interval else rate.excludes(expected)
-    if not 0.9 <= ratio <= 1.1 and is_clear:
-        faults.append(f"run {'low' if ratio > 1 else 'high'}")
-        details.append(f"They average {f.percent(expected)}, but {rate.text} are positive.")
+    details, failing = [], len(_failing(rows))
+    if _level_fault(view):
+        details.append(
+            f"They average {f.percent(rate.value / ratio)}, but {rate.text} are positive."
+        )
     if slope.value is not None:
         details.append(f"The calibration slope is {slope.with_uncertainty}, where 1 is ideal.")
-        if not 0.9 <= slope.value <= 1.1 and slope.excludes(1):
-            faults.append(f"are too {'extreme' if slope.value < 1 else 'cautious'}")
-    failing = len(_failing(rows))
     if error.value is not None:
         details.append(
             f"A group's rate is off by {f.percent(error.value).replace('%', ' points')} on average."
@@ -181,10 +214,15 @@ def finding(view: View) -> Finding | None:
         details.append(f"Of {f.plural(tests, 'test')}, {failing or 'none'} failed{view.on_units}.")
     elif view.units:
         details.append(f"That is on {view.units}.")
-    if faults:
-        lead = f"As probabilities, the scores {' and '.join(faults)}."
+    if faults := _faults(view):
+        lead = f"As probabilities, the scores {faults}."
         return Finding(lead, " ".join([*details, "That does not harm the ranking."]), True)
     if error.value is None:
         return None
-    lead = "are off in places" if failing else "show no clear fault"
-    return Finding(f"The probabilities {lead}.", " ".join(details))
+    p_values = np.array([row.get("p_value") for row in rows], float) * evidence.looks(view)
+    lead = "The probabilities show no clear fault."
+    if rejected(list(p_values)):
+        lead = "The probabilities are off in places."
+    elif not _is_level_known(view):
+        lead = "There is too little here to judge the probabilities by."
+    return Finding(lead, " ".join(details) + (evidence.allowance(view) if failing else ""))

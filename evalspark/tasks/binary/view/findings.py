@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from evalspark.render import evidence
 from evalspark.render import formats as f
 from evalspark.render.data import MetricValue, Row, View
 from evalspark.render.findings import against_majority, undefined
 from evalspark.render.outline import Finding
-from evalspark.render.paired import against_baseline, best_model
+from evalspark.render.paired import against_baseline, against_challengers, best_model
 from evalspark.render.tables import name
-from evalspark.tasks.binary.view import calibration, cutoffs, operating_points
+from evalspark.tasks.binary.view import advice, calibration, cutoffs, operating_points
 
 _STATED_AMOUNTS = "stated-amounts"  # the page hides such findings when a reader changes the amounts
 _GRADES = ((0.9, "excellent"), (0.8, "good"), (0.7, "mediocre"), (0.6, "poor"))
@@ -20,28 +21,32 @@ _CURVES = {
 }
 
 
-def grade(auc: MetricValue) -> str:
-    """The usual rule of thumb, applied to the value as it is printed."""
-    value = round(auc.value or 0, 3)
-    for least, word in _GRADES:
-        if value >= least:
-            return word
-    if (value if auc.ci_high is None else auc.ci_high) < 0.5:
+def grade(auc: MetricValue, sign: int) -> str:
+    """The usual rule of thumb for the value as it is printed. `sign` is its test against 0.5."""
+    if sign < 0:
         return "worse than random"
-    return "little better than random" if value > 0.5 else "no better than random"
+    if not auc.interval:
+        return "not tested against a random one"
+    if not sign:
+        could_be_of_use = (auc.ci_high or 0) >= _GRADES[-1][0]
+        return "not shown to be better than random" if could_be_of_use else "no better than random"
+    words = (word for least, word in _GRADES if round(auc.value or 0, 3) >= least)
+    return next(words, "little better than random")
 
 
 def ranking(view: View) -> Finding:
     auc = view["roc_auc"]
     if auc.value is None:
         return undefined("Ranking quality", auc)
-    word = grade(auc)
+    word = grade(evidence.simultaneous(view, "roc_auc"), advice.against_random(view))
     detail = (
         f"ROC AUC is {auc.with_uncertainty}{view.on_units}: a random positive outranks a "
         f"random negative {f.percent(auc.value)} of the time."
     )
     if word == "worse than random":
         detail += " Something is wrong: check the positive label and the direction of the score."
+    elif not advice.against_random(view) and auc.excludes(0.5):
+        detail += evidence.allowance(view)
     return Finding(f"The model's ranking is {word}.", detail, alarming=round(auc.value, 3) < 0.6)
 
 
@@ -53,10 +58,8 @@ def accuracy(view: View) -> Finding | None:
             "so the figures at that threshold say nothing, and are left out.",
         )
     if threshold is not None:
-        return against_majority(
-            view["accuracy"], view["majority_accuracy"], f" at {cutoffs.stated_rule(view)}"
-        )
-    if view.value("best_accuracy") is None:
+        return against_majority(view, f" at {cutoffs.stated_rule(view)}")
+    if view.value("best_accuracy") is None or advice.against_random(view) < 1:
         return None
     return Finding(
         f"Accuracy is at best {view['best_accuracy'].text},",
@@ -70,7 +73,7 @@ def top_shares(view: View) -> Finding | None:
     is_rare = view.has("top_lift")
     table, depths = ("top_lift", (0.001, 0.01)) if is_rare else ("cumulative_response", (0.1, 0.25))
     first, second = map(_by_depth(view, table).get, depths)
-    if not first or not second or view.value("roc_auc") is None:
+    if not first or not second or advice.against_random(view) < 1:
         return None
     error = max(first.get("error_bound") or 0, second.get("error_bound") or 0)
     size = f.depth(depths[0])
@@ -109,19 +112,22 @@ def expected_profit(view: View) -> Finding | None:
 
 
 def _curves(view: View) -> str:
-    sentences = (_CURVES.get(row["roc_dominance"], "") for row in view.rows("comparison"))
-    return next(sentences, "").format(model=view.name)
+    """One curve lies above the other by chance too, so that counts only with a clear difference."""
+    dominance = next((row["roc_dominance"] for row in view.rows("comparison")), "")
+    if dominance in ("better", "worse") and not against_challengers(view, "auc_difference")[0]:
+        return ""
+    return _CURVES.get(dominance, "").format(model=view.name)
 
 
 def findings(view: View) -> Iterator[Finding | None]:
-    yield best_model(view, "auc_difference", _curves)
-    yield cutoffs.answer(view)
+    yield best_model(view, "auc_difference", _curves, flaw=calibration.flaw)
+    yield advice.answer(view)
     yield ranking(view)
+    yield calibration.finding(view)
     yield top_shares(view)
     yield from operating_points.findings(view)
     yield expected_profit(view)
     yield accuracy(view)
-    yield calibration.finding(view)
     yield from against_baseline(view, "auc_difference", _curves)
     yield operating_points.swap_finding(view)
     if cutoffs.limits(view) and view.info.slicings and not view.slice.columns:
