@@ -118,7 +118,7 @@ def slice_table(
     overall: View, columns: tuple[str, ...], most: int
 ) -> tuple[DisplayTable, list[Slice]]:
     """The table of one slicing's worst slices or latest periods, and the slice of each row."""
-    content, model, shifted = overall.content, overall.model, []
+    content, model, shifted = overall.content, overall.model, list[Any]()
     main, *others = content.outline.slice_metrics
     words = content.glossary[main]
     in_time = len(columns) == 1 and time_column(content, columns)

@@ -134,7 +134,8 @@ def _is_ahead(best: View, rival: View, metric: str, difference: str) -> tuple[bo
         low, high = (first.words.signed(float(end[0])) for end in (gap.low, gap.high))
         interval = f"the 95% interval of the difference is {low} to {high}"
         return bool(gap.clear_sign[0]), f"On the same rows, {interval}{allowing}."
-    if are_apart(*(evidence.simultaneous(each, metric).measured for each in (best, rival)), count):
+    ours, theirs = (evidence.simultaneous(each, metric).measured for each in (best, rival))
+    if are_apart(ours, theirs, count):
         return True, f"Their 95% intervals do not overlap{allowing}."
     advice = f"evaluate with baseline={f.printable(repr(rival.name))} for a sharper test"
     return False, f"Their 95% intervals overlap{allowing}; {advice}."

@@ -10,7 +10,7 @@ from evalspark.core.metric import cached
 from evalspark.inference.level_shifts import FEWEST_PERIODS
 from evalspark.render import formats as f
 from evalspark.render.data import Row, Slice, View
-from evalspark.render.marks import Chart
+from evalspark.render.marks import Chart, Figure
 from evalspark.render.outline import Finding, Outline, Question
 from evalspark.render.shifts import Shifts, distinct_rows, news, shift_findings
 
@@ -96,7 +96,7 @@ def _charts(history: Callable[[], History], view: View) -> list[Chart]:
     """Of the first shifts, and then of the view's own main metric."""
     if PERIOD in view.slice.columns:
         return []
-    searches, series = history().searches, {}
+    searches, series = history().searches, dict[Any, Callable[[], Figure]]()
     for search, rows in zip(searches, news(history().rows_of(view.slice)), strict=True):
         for row in (row for row in rows if row["metric"] != "rows"):
             key = row["model"], row["part"].key, row["metric"]

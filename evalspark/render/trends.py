@@ -238,7 +238,7 @@ def _remark(trend: Trend, shifts: Sequence[Row]) -> str:
 
 def _chart(trend: Trend, metric: str) -> marks.Chart:
     layers: list[marks.Mark] = []
-    read_lines = []
+    read_lines: list[tuple[str, str, list[MetricValue]]] = []
     y_values, many, charted = [], len(trend.runs) > MANY_PERIODS, trend.metrics
     jumps: list[np.ndarray] = [np.empty((2, 0))]
     misses: list[np.ndarray] = [np.empty(0)]

@@ -19,7 +19,7 @@ def daily_rows(broken=()):
     """On the `broken` days, the scores of the north are noise."""
     rng, rows = np.random.default_rng(0), 36_000
     chance = rng.beta(0.7, 1.5, rows)
-    frame = pd.DataFrame({"y": rng.random(rows) < chance, "p": chance})
+    frame = pd.DataFrame({"y": (rng.random(rows) < chance) * 1, "p": chance})
     frame["day"], frame["region"] = rng.choice(DAYS, rows), rng.choice(["north", "south"], rows)
     is_broken = frame.day.isin(DAYS[list(broken)]) & (frame.region == "north")
     frame.loc[is_broken, "p"] = rng.random(is_broken.sum())
