@@ -161,7 +161,7 @@ def test_every_task_compares_from_stored_runs_and_shows_it(case, tmp_path):
     known = [row for row in rows if None not in (row["value"], before[row["metric"]])]
     assert len(known) > 1
     assert [r["change"] for r in known] == [r["value"] - before[r["metric"]] for r in known]
-    assert "What changed?" in report.to_html()
+    assert "What changed against" in report.to_html()
 
 
 @pytest.mark.parametrize(
