@@ -246,7 +246,7 @@ def _changes_table(title: str, label: Column, rows: Sequence[Change]) -> Display
     has_intervals = any(each.difference.interval for each in rows)
     note = "In brackets: 95% intervals." if has_intervals else ""
     worse = [place for place, each in enumerate(rows) if each.verdict == "worse"]
-    return table_of(title, rows, columns, note, worse, ("Clearly", "Difference"))
+    return table_of(title, rows, columns, note, worse, ("Verdict", "Difference"))
 
 
 def _unmatched_table(view: View) -> DisplayTable | None:

@@ -134,9 +134,9 @@ def _search(winner: View, deciding: str, skipped: tuple[str, ...]) -> tuple[list
     losses = []
     for row in rows.to_pylist():
         words, part = winner.words(row["metric"]), Slice.of(info, row)
-        # A cut-off that the rows place is another one in each slice.
-        is_placed = words.is_total or part.key != winner.slice.key
-        condition = "" if is_placed else content.outline.condition(winner, words.name)
+        condition = content.outline.condition(winner, words.name)
+        if words.write is f.money:  # a reader of the page can change those
+            condition = "at the stated amounts"
         what = f"{words.in_sentence} {condition}".strip()
         losses.append(Loss(part, words, what, row["model"], row["winner_value"], row["value"]))
 

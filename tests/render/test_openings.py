@@ -135,6 +135,15 @@ def test_a_cut_off_is_advised_only_where_the_ranking_beats_chance(has_profit, ad
         assert not re.search(f"{advice}|times as many|ranking is (excellent|good)", text)
 
 
+@pytest.mark.process
+def test_typed_amounts_give_no_advice_either_where_the_ranking_is_random(visit):
+    page = visit(with_weak_slices(True).to_html(), address="per_response=5.1")
+    answer = page.locator("[data-topic=cut-off]:visible")
+    assert answer.inner_text().startswith("The most profitable cut-off is")
+    page.select_option("#slice", label="g = random")
+    assert "but the ranking may be chance." in answer.inner_text()
+
+
 def test_few_rows_are_not_said_to_show_no_fault():
     report = with_weak_slices(False)
     assert "no clear fault" in opening(report, g="good")

@@ -12,7 +12,7 @@ from evalspark.render.marks import GREY, INK, Band, Bars, Blank, Chart, Figure, 
 from evalspark.render.outline import Outline, Plot, SectionPlan, TrendPlan, names
 from evalspark.render.paired import comparison_plot, comparison_table
 from evalspark.render.tables import Column, DisplayTable, plain, table_of
-from evalspark.tasks.uplift.findings import DIFFERENCE, facts, findings, in_points
+from evalspark.tasks.uplift.findings import DIFFERENCE, facts, findings, in_points, printed
 
 _NOISY_DEPTH = 0.02
 
@@ -204,7 +204,7 @@ OUTLINE = Outline(
     ),
     slice_metrics=names("qini autoc ate max_profit"),
     in_full=names("max_profit_threshold"),
-    write_threshold=_printed,
+    write_threshold=printed,
     proper_names=("Qini",),
     heading="The effect of '{treatment}' on '{label}', ranked by {models}",
     facts=(facts,),

@@ -11,7 +11,7 @@ from evalspark.render import marks
 from evalspark.render.data import Row, View
 from evalspark.render.marks import Chart
 from evalspark.render.outline import Panel
-from evalspark.tasks.binary.view import cutoffs, targeting, zoom
+from evalspark.tasks.binary.view import advice, cutoffs, targeting, zoom
 from evalspark.tasks.binary.view.cutoffs import CutOff
 from evalspark.tasks.binary.view.known_scores import known_scores
 
@@ -150,6 +150,7 @@ def _curve(view: View, points: list[Row], cut_offs: list[CutOff]) -> dict[str, A
         "dash": marks.dash(view.index),
         "models": len(view.info.models),
         "overlaid": [peer.index for peer in view.overlaid()],
+        "beatsChance": advice.against_random(view) > 0,
         "sliced": bool(view.slice.columns),
         "scores": [score.replace("inf", "Infinity") for score in scores],
         "printed": [

@@ -29,6 +29,9 @@ function profitSentence(curve, profit, best, rivals) {
     ...rest,
     "The cut-off was chosen on these same rows, so expect less on new ones.",
   ].join(" ");
+  if (!isEverybody && !curve.beatsChance) {
+    return { lead: `On these rows ${point.rule} earns most${within}, but the ranking may be chance.`, detail, alarming: true };
+  }
   const lead = isEverybody
     ? `It is most profitable to ${act} everybody.`
     : `The most profitable cut-off${within} is ${point.rule}.`;
