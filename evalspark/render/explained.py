@@ -89,14 +89,15 @@ def explained_table(view: View, most: int = MOST_ROWS) -> DisplayTable | None:
         ("Difference", lambda each: each.difference.text, str),
         ("Explained", lambda each: _part(each, "explained").with_interval, str),
         ("Unexplained", lambda each: _part(each, "unexplained").with_interval, str),
-        ("Verdict on the unexplained", outcome, plain),
+        ("Verdict", outcome, plain),
     ]
     note = (
         "Explained: what the new scores alone lead one to expect, as when the rows have become "
-        "more alike. Unexplained: the same scores now go with other labels."
+        "more alike. Unexplained: the same scores now go with other labels. The "
+        "verdict is on that part."
     )
     if len(of_slices) > most:
         note += f" The first {most} of {len(of_slices):,} slices; the changes table has all."
     worse = [place for place, each in enumerate(rows) if each.verdict == "worse"]
     title = f"{change.words.title}: how much of the difference the new scores explain"
-    return table_of(title, rows, columns, note, worse, ("Clearly", "Unexplained"))
+    return table_of(title, rows, columns, note, worse, ("Verdict", "Unexplained"))
