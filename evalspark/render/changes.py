@@ -238,7 +238,7 @@ def changes_chart(
         notes.append(f"The first {most} of {len(defined):,} slices.")
     if left_out := len(slice_changes) - len(defined):
         notes.append(f"Not drawn: {f.plural(left_out, 'slice')} without such a figure.")
-    in_points = words.write is f.percent and not ratio
+    in_points = words.write in (f.percent, f.points) and not ratio
     label = "Ratio" if ratio else "Difference in percentage points" if in_points else "Difference"
     write = (lambda tick: f"{tick * 100:.4g}") if in_points else None
     x = marks.fitted(label, value, low, high, [float(ratio)], write=write)

@@ -206,9 +206,16 @@ class SliceReader:
             self._read[table] = self._grouped(table) if table in self.content.tables else {}
         return self._read[table].get((model, part.key), pa.table({}))
 
-    def longest_table(self) -> int:
-        """The most rows that any one table has given so far."""
-        return max((sum(map(len, groups.values())) for groups in self._read.values()), default=0)
+    def slices_that_fit(self, wanted: int, most_rows: int) -> int:
+        """How many slices can be read without any table giving more than `most_rows`.
+
+        For a reader of all rows, whose tables are as long as any slice's can be.
+        """
+        for name, groups in self._read.items():
+            length = sum(map(len, groups.values()))
+            if length * wanted > most_rows and self.content.tables[name].count() > most_rows:
+                wanted = most_rows // length
+        return wanted
 
     def _grouped(self, name: str) -> dict[Any, pa.Table]:
         groups = {}

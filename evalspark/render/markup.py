@@ -17,6 +17,7 @@ from evalspark.render.formats import Abridged
 PAGE_LIBRARIES = ("jinja2", "matplotlib")
 INSTALL = "pip install matplotlib jinja2"
 _PACKAGE = "evalspark.render"
+_LONGEST_UNBROKEN = len("0.812 to 0.843)")
 
 PathLike = str | os.PathLike[str]
 
@@ -66,11 +67,12 @@ def _with_breaks(figure: str) -> Any:
     """A table's figure, marked where a narrow screen may break its interval onto a new line."""
     from markupsafe import Markup
 
-    for start, tag in ((" (", "small"), (" to ", "span")):
-        first, _, rest = figure.partition(start)
-        if rest:
-            return Markup(f"%s <{tag}>%s</{tag}>") % (first, start[1:] + rest)
-    return figure
+    value, bracket, interval = figure.partition(" (")
+    if bracket:
+        text = _with_breaks(interval) if len(interval) > _LONGEST_UNBROKEN else interval
+        return Markup("%s <small>(%s</small>") % (value, text)
+    low, to, high = figure.partition(" to ")
+    return Markup("%s <span>to %s</span>") % (low, high) if to else figure
 
 
 @cache

@@ -9,6 +9,8 @@ import json
 import zlib
 from collections.abc import Sequence
 
+_BYTES_PER_NUMBER = 2
+
 
 def pack(views: Sequence[str]) -> str:
     """Base64 of deflated JSON: the distinct lines, and for each view the numbers of its lines."""
@@ -19,9 +21,12 @@ def pack(views: Sequence[str]) -> str:
     return _deflated(json.dumps(content, separators=(",", ":")))
 
 
-def size(view: str) -> int:
-    """The bytes of a view that is packed alone. Among others it takes fewer."""
-    return len(_deflated(view))
+def added_size(views: Sequence[str], known_lines: set[str]) -> int:
+    """About the most bytes that these views add to a page. Their lines become known."""
+    lines = [line for view in views for line in str(view).split("\n")]
+    new_lines = sorted(set(lines) - known_lines)
+    known_lines.update(new_lines)
+    return len(_deflated("\n".join(new_lines))) + _BYTES_PER_NUMBER * len(lines)
 
 
 def _deflated(text: str) -> str:

@@ -26,7 +26,7 @@ from evalspark.render.outline import Answer, Finding
 from evalspark.render.plots import build_items
 from evalspark.render.text import one_line, summary_text
 
-_MOST_SOURCE_ROWS = 2_000_000
+_MOST_SOURCE_ROWS = 2_000_000  # one slice's table can be a million confusion cells
 _MOST_COMPARED = 20
 _LONGEST_CURRENCY = 8
 
@@ -36,12 +36,12 @@ class Budget:
     """How much of a report with many slices a page carries.
 
     views: pairs of model and slice with their own plots and tables.
-    size: the bytes that those views may take, each packed alone, with the overall ones.
+    size: the bytes that those views may take once packed, together with the overall ones.
     listed: rows of the tables of slices, over all models and slicings.
     """
 
     views: int = 400
-    size: int = 7_000_000
+    size: int = 6_000_000
     listed: int = 1000
 
 
@@ -96,8 +96,7 @@ def render_page(content: Content, budget: Budget, cover: Cover | None = None) ->
     overall = reader.views()
     findings = [findings_of(view) for view in overall]
     views = list(map(_view, overall, findings))
-    # No slice's table is longer than the overall one, which can be a million confusion cells.
-    most = min(budget.views // len(overall), _MOST_SOURCE_ROWS // max(reader.longest_table(), 1))
+    most = reader.slices_that_fit(budget.views // len(overall), _MOST_SOURCE_ROWS)
     candidates = _candidates(content, most)
     detailed = _details(content, candidates, budget.size - _size(views))
     numbers = {part.key: number for number, (part, _) in enumerate(detailed, 1)}
@@ -190,9 +189,10 @@ def _candidates(content: Content, most: int) -> list[Slice]:
 def _details(content: Content, candidates: list[Slice], room: int) -> list[tuple[Slice, list[Any]]]:
     """Each slice with a view per model, for as many as fit, in the order of their values."""
     reader, detailed = SliceReader(content, candidates), []
+    known_lines: set[str] = set()
     for part in candidates:
         views = [_view(view, findings_of(view)) for view in reader.views(part)]
-        room -= sum(map(packing.size, views))
+        room -= packing.added_size(views, known_lines)
         if room < 0:
             break
         detailed.append((part, views))

@@ -13,6 +13,7 @@ from evalspark.render.marks import Axis, Band, Bars, Chart, Dots, Line, Readings
 GRID = 1000
 """Lines and bars are drawn on a square of this size, in whole units."""
 
+_BAND_UNITS = 4  # about a pixel: a pale band needs no more, and packs smaller
 _DASHES = {"solid": None, "dashed": "6 4", "dotted": "2 3", "dashdot": "8 3 2 3"}
 
 
@@ -52,13 +53,15 @@ def _down(axis: Axis, values: Any) -> np.ndarray:
     return 100 - _share(axis, values)
 
 
-def _units(percent: np.ndarray) -> list[float]:
-    return np.round(percent * (GRID / 100)).tolist()
+def _units(percent: np.ndarray, step: int = 1) -> list[float]:
+    return (np.round(percent * (GRID / 100 / step)) * step).tolist()
 
 
-def _path(chart: Chart, line: Line) -> str:
+def _path(chart: Chart, line: Line, step: int = 1) -> str:
     steps, last = [], None
-    for x, y in zip(_units(_share(chart.x, line.x)), _units(_down(chart.y, line.y)), strict=True):
+    for x, y in zip(
+        _units(_share(chart.x, line.x), step), _units(_down(chart.y, line.y), step), strict=True
+    ):
         if x != x or y != y:
             last = None
         elif (x, y) != last:
@@ -69,7 +72,7 @@ def _path(chart: Chart, line: Line) -> str:
 
 def _outline(chart: Chart, band: Band) -> str:
     x, low, high = band.thinned(chart.x, chart.y)
-    return _path(chart, Line(np.r_[x, x[::-1]], np.r_[low, high[::-1]]))
+    return _path(chart, Line(np.r_[x, x[::-1]], np.r_[low, high[::-1]]), _BAND_UNITS)
 
 
 def _boxes(chart: Chart, bars: Bars) -> str:

@@ -188,6 +188,14 @@ def test_a_page_states_its_source_rows_settings_and_version(tmp_path):
     assert "invalid drop" in about
 
 
+def test_slices_are_left_out_only_if_their_rows_would_be_too_many(credit):
+    reader = SliceReader(content(credit))
+    reader.views()[0].rows("buckets")
+    stored = len(credit.to_arrow("buckets"))
+    assert reader.slices_that_fit(100, stored) == 100
+    assert reader.slices_that_fit(100, stored - 1) < 5
+
+
 def test_a_tight_budget_keeps_the_largest_and_the_worst_slice(credit):
     page = page_of(credit, views=4)
     assert re.findall(r">job = (\w+)</option>", page) == ["fixed", "partime"]

@@ -115,10 +115,11 @@ def _dumbbells(view: View, name: str, title: str, against: str, caption: str) ->
     )
     below = -np.arange(len(rows)) - 0.2
     intervals = marks.segments(low, below, high, below, INK, "95% interval", width=1)
+    write = f.depth if name == "positive_rate" else None
     others = "All rows with the same scores" if _is_excess(view) else "Elsewhere"
     return Chart(
         heading,
-        marks.fitted(title.capitalize(), 0, inside, outside, low, high),
+        marks.fitted(title.capitalize(), 0, inside, outside, low, high, write=write),
         marks.row_axis([f"{row['rank']}. {f.printable(row['rule'])}" for row in rows]),
         [*marks.dumbbells(outside, inside, (others, "In the slice"), ALARM), intervals],
         caption,

@@ -176,10 +176,9 @@ def response_rates(view: View) -> Figure:
 
 def groups_table(view: View) -> DisplayTable | None:
     rows = view.rows("uplift")
-    points = in_points(*(row["uplift"] for row in rows))
 
     def interval(row: Row) -> str:
-        return "" if row["note"] else f"{points(row['ci_low'])} to {points(row['ci_high'])}"
+        return "" if row["note"] else f"{f.points(row['ci_low'])} to {f.points(row['ci_high'])}"
 
     columns: list[Column] = [
         ("Group", "group", f.count),
@@ -188,7 +187,7 @@ def groups_table(view: View) -> DisplayTable | None:
         ("Controls", "controls", f.count),
         ("Treated rate", "treated_response_rate", f.percent),
         ("Control rate", "control_response_rate", f.percent),
-        ("Uplift", "uplift", points),
+        ("Uplift", "uplift", f.points),
         ("95% interval", interval, str),
         ("Note", "note", plain),
     ]

@@ -183,7 +183,7 @@ def _profit_band(view: View) -> list[list[float]]:
         for band in targeting.profit_bands([view], reach):
             axes = marks.share_axis("", reach), marks.fitted("", 0, band.points[1:])
             points |= set(map(tuple, band.thinned(*axes).T.tolist()))
-    return [[_compact(float(f"{x:.4g}")) for x in point] for point in sorted(points)]
+    return [[_compact(float(f"{x:.3g}")) for x in point] for point in sorted(points)]
 
 
 def _keeps_hull(view: View, corners: int) -> bool:
