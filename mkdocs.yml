@@ -51,6 +51,7 @@ nav:
   - Evaluate:
       - binary.md
       - decisions.md
+      - acting.md
       - regression.md
       - multiclass.md
       - uplift.md

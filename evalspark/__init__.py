@@ -11,6 +11,8 @@ from evalspark.core.version import VERSION
 from evalspark.registry import OF_REPORTS, TASKS
 
 if TYPE_CHECKING:
+    from evalspark.acting.calibrators import Calibrator as Calibrator
+    from evalspark.acting.decision import Decision as Decision
     from evalspark.core.errors import EvaluationWarning as EvaluationWarning
     from evalspark.core.errors import InputError as InputError
     from evalspark.core.errors import NoRowsError as NoRowsError
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
 __version__ = VERSION
 
 _HOMES = {
+    "Calibrator": "acting.calibrators",
+    "Decision": "acting.decision",
     "EvaluationWarning": "core.errors",
     "Evaluator": "integrations.evaluator",
     "InputError": "core.errors",

@@ -128,4 +128,4 @@ def _evaluate(task: Task, data: Dataset, options: Options, wanted: Wanted) -> Re
         route_reason=data.route_reason,
         kernel=data.kernel,
     )
-    return new_report(data.engine, info, finished.tables)
+    return new_report(data.engine, info, finished.tables, data.category_orders())

@@ -7,6 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from evalspark.acting.calibrators import Calibrator
+from evalspark.acting.decision import Decision
 from evalspark.core.clusters import by_group, grouped_name, is_grouped
 from evalspark.core.expressions import ONE, variable
 from evalspark.core.info import ReportInfo
@@ -23,6 +25,7 @@ from evalspark.inference.jackknife import JACKKNIFE
 from evalspark.inference.paired import COMPARISON, PAIRED, baseline_among, with_differences
 from evalspark.inference.sums import of_baseline, sums_state, tables_of_sums
 from evalspark.inputs.rows import Rows
+from evalspark.render.data import View
 from evalspark.render.outline import Outline
 from evalspark.settings.setting import Options, Setting
 from evalspark.sql_metrics.arguments import Outcomes
@@ -57,6 +60,15 @@ class Explaining:
     split: Callable[[pa.Table, pa.Table, list[str], ReportInfo], pa.Table]
 
 
+@dataclass(frozen=True)
+class Acting:
+    """What `report.calibrator` and `report.decision` call, with the view of one model and slice,
+    and their `method` or `at`."""
+
+    calibrator: Callable[[View, str], Calibrator]
+    decision: Callable[[View, Any], Decision]
+
+
 def nothing_to_finish(states: States, settings: Stored, wanted: Wanted) -> Finished:
     """For a task without states, whose `count` has made the tables."""
     return Finished({})
@@ -81,6 +93,8 @@ class Task:
     names_differences: whether `comparison` calls a row `mae_difference`, rather than `mae`.
     tested_difference: the only one in `comparison`, if that has a single row for each model.
     optional_tables: for a table that not every report has, what asks for it.
+    only_with: for a table that needs a setting, its name. Without it, the table's columns take
+        no name away from a slice column.
     outcomes: after `read`, what `score` and `label` are in a metric in SQL. A task that has the
         setting `metrics` needs it.
     counts_clusters: whether, under these settings, `finish` gives the metric `clusters` itself.
@@ -105,6 +119,7 @@ class Task:
     reference_state: str | None = None
     require_mergeable: Callable[[Stored], None] = lambda settings: None
     optional_tables: Mapping[str, str] = field(default_factory=dict)
+    only_with: Mapping[str, str] = field(default_factory=dict)
     tuning: TuningSpec | None = None
     names_differences: bool = True
     tested_difference: str | None = None
@@ -114,6 +129,7 @@ class Task:
     reworded: Callable[[str], str] = str
     outcomes: Callable[[Rows, Any], Outcomes] | None = None
     explaining: Explaining | None = None
+    acting: Acting | None = None
 
     def __post_init__(self) -> None:
         """Add what follows from the shared settings, and what trends must know."""
@@ -143,8 +159,12 @@ class Task:
 
     def by_columns(self, info: ReportInfo) -> dict[str, str]:
         """Each slice column's name in all tables: with a prefix if any table has that name."""
-        states = (declare(info).columns for declare in self.states.values())
-        taken = [name for schema in (*self.tables.values(), *states) for name in schema.names]
+        absent = [table for table, name in self.only_with.items() if not info.settings.get(name)]
+        states = [(table, declare(info).columns) for table, declare in self.states.items()]
+        schemas = [
+            schema for table, schema in (*self.tables.items(), *states) if table not in absent
+        ]
+        taken = [name for schema in schemas for name in schema.names]
         return report_names(list(info.by_columns), [*SHARED_COLUMNS, *taken])
 
 

@@ -119,6 +119,11 @@ class SufficientStatistics:
         return logistic.nodes(self.ranked)
 
     @cached
+    def logistic_slope(self) -> logistic.Coefficient:
+        guess = logistic.rough_line(self.ranked) if logistic.MOMENTS[0] in self.ranked else None
+        return logistic.slope(self.logit_nodes, logistic.classes_overlap(self.ranked), guess)
+
+    @cached
     def threshold_point(self) -> np.ndarray | None:
         if self.model.threshold is None:
             return None

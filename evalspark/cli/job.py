@@ -1,31 +1,28 @@
 """The course of a job: refuse what is bound to fail, evaluate, check, publish, summarise."""
 
-import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from functools import partial
 from typing import Any
 
 import evalspark as es
 from evalspark import registry
-from evalspark.cli import backfill, console, cross_validation, environment, results, runs
+from evalspark.cli import applying, backfill, console, cross_validation, environment, results, runs
 from evalspark.cli.console import Progress
+from evalspark.cli.engine import source_of, spark_if_needed
 from evalspark.cli.publishing import Publishing
 from evalspark.core.errors import EvaluationWarning, InputError
-from evalspark.core.info import PERIOD
+from evalspark.core.info import CATEGORY_ORDER, PERIOD
 from evalspark.driver import checked_definitions
-from evalspark.io.sources import paths
-from evalspark.io.sources.addresses import hide_addresses, shown_address
-from evalspark.io.sources.local import why_not_local
+from evalspark.io.sources.addresses import shown_address
 from evalspark.io.sources.source import Source
-from evalspark.io.store.layout import Folder
 from evalspark.io.store.manifest import checked_tags
 from evalspark.io.store.opening import open_store
 from evalspark.render import markup, workbook
 from evalspark.render.page import checked_cover
+from evalspark.report.ordering import require_orderable
 from evalspark.report.report import ADDED_TABLES, Report
 from evalspark.report.requirements import validate
 from evalspark.settings.command import Call, Command, StoredRun
@@ -33,18 +30,18 @@ from evalspark.settings.job import COVER
 from evalspark.settings.option import Settings
 from evalspark.settings.setting import arguments_from_flags
 
-_SPARK_OPTIONS = {"spark_conf": "--spark-conf", "options": "--option", "scratch": "--scratch"}
-
 
 def run(command: Command, settings: Settings) -> int:
     """Returns the exit status: 0, or 3 if a check failed."""
     shown = runs.named_store(command, settings) if command is runs.SHOW else None
     checked_tags(settings.get("tags"))
-    job = _Job(settings, shown)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EvaluationWarning)  # the summary ends with them
         if not settings.get("verbose"):
             warnings.filterwarnings("ignore", category=FutureWarning, module="pyspark")
+        if command is runs.APPLY:
+            return applying.run(settings)
+        job = _Job(settings, shown)
         if command.task:
             return job.evaluate(command.call(command.task, settings), command)
         if command.name == cross_validation.NAME:
@@ -79,12 +76,13 @@ class _Job:
             self.comparing.require_for_gates()
 
     def evaluate(self, call: Call, command: Command) -> int:
-        source, slicings = self._source(), _slicings(self.settings)
+        source, slicings = source_of(self.settings), _slicings(self.settings)
         if task := registry.find(call.task):  # before Spark starts
             checked_definitions(task, call.arguments.get("metrics"))
         validate(
             self.requirements, call.task, call.sql_metrics, models=call.models, slicings=slicings
         )
+        require_orderable(self.settings.get(CATEGORY_ORDER, {}), call, slicings)
         function = registry.function(call.task, command.function)
         accepted = [setting.name for setting in command.settings]
         per_period, run_id = self.publishing.per_period, self.publishing.run_id
@@ -113,7 +111,7 @@ class _Job:
     def cross_validate(self) -> int:
         pipelines = cross_validation.named(self.settings["pipeline"])
         arguments = cross_validation.arguments(self.settings)
-        source, need = self._source(), "cross-validate fits Spark ML pipelines"
+        source, need = source_of(self.settings), "cross-validate fits Spark ML pipelines"
         if self.settings.get("route") == "direct":
             raise InputError(f"--route direct cannot run this job, because {need}. Leave it out.")
         slicings = [*self.settings.get("by", ()), ["fold"]]
@@ -132,7 +130,7 @@ class _Job:
         arguments = arguments_from_flags(command.settings, self.settings)
         with self._session([], [StoredRun(self.settings["reports"])]) as spark:
             with self.progress.step("merging"):
-                report = runs.merged(spark, self.settings, arguments)
+                report = self._ordered(runs.merged(spark, self.settings, arguments))
             return self.publishing.publish(report, self.publishing.runs_of(report))
 
     def find_shifts(self, command: Command) -> int:
@@ -156,7 +154,7 @@ class _Job:
             if isinstance(shown, str):
                 results.tell(self.settings, shown)
                 return 0
-            report = self.comparing.applied(shown, shown.run_id, {})
+            report = self.comparing.applied(self._ordered(shown), shown.run_id, {})
             if "changes" not in report.tables:
                 self.comparing.require_for_gates()
             outcome = self.publishing.checked({"": report})
@@ -164,10 +162,6 @@ class _Job:
             place = shown_address(str(store.path or store.table))
             outcome.places = [f"Report: {place}, run {shown.run_id}"]
             return self.publishing.conclude(report, outcome)
-
-    def _source(self) -> Source:
-        names = [field.name for field in fields(Source) if field.name in self.settings]
-        return Source(**{name: self.settings[name] for name in names})
 
     @contextmanager
     def _session(
@@ -185,27 +179,7 @@ class _Job:
         stores = [*read, *self.publishing.outputs, *filter(None, [self.comparing.store])]
         files = [path for source in sources for path in source.paths]
         inputs = [*files, *(run.path for run in read if run.path)]
-        stated = self.settings.get("spark_conf", {})
-        reason = _why_spark(self.settings, sources, stores, need)
-        if reason is None or (
-            environment.launches_spark() and environment.reads_local_disk(stated)
-        ):
-            for path in files:  # a slip in a path need not wait for Spark
-                if paths.is_plain_local(path) and not os.path.exists(path):
-                    raise paths.not_found(path)
-        if reason is None:
-            if stated:
-                console.write(
-                    "evalspark: the engine is local, so spark_conf is not used", sys.stderr
-                )
-            self._open_stores(None, inputs)
-            yield None
-            return
-        from evalspark.cli.session import spark_session
-
-        reason = hide_addresses(reason, [*files, *(store.path or "" for store in stores)])
-        catalog = any(store.table for store in stores) or any(each.uses_catalog for each in sources)
-        with spark_session(self.settings, catalog, reason, self.progress) as spark:
+        with spark_if_needed(self.settings, sources, stores, need, self.progress) as spark:
             self._open_stores(spark, inputs)
             yield spark
 
@@ -224,52 +198,18 @@ class _Job:
                     console.write(note, sys.stderr)
         self.comparing.open(spark)
 
+    def _ordered(self, report: Report) -> Report:
+        order = self.settings.get(CATEGORY_ORDER)
+        return report.order_categories(order) if order else report
+
     def _publish(self, evaluate: Callable[..., Report], refinable: bool) -> int:
         """If `refinable`, it evaluates again with `exact` when a check is within an error bound."""
         with self.progress.step("evaluating"):
-            report = evaluate()
+            report = self._ordered(evaluate())
             made = self.publishing.runs_of(report)
         if refinable and not self.settings.get("exact") and self.publishing.is_undecided(made):
             report.unpersist()
             with self.progress.step("evaluating exactly, because a check is too close to call"):
-                report = evaluate(exact=True)
+                report = self._ordered(evaluate(exact=True))
                 made = self.publishing.runs_of(report)
         return self.publishing.publish(report, made)
-
-
-def _why_spark(
-    settings: Settings,
-    sources: Sequence[Source],
-    stores: Sequence[StoredRun],
-    need: str | None = None,
-) -> str | None:
-    """Why the job runs on Spark, as a clause to follow "because", or None for the local engine.
-
-    stores: where it reads and writes reports. need: why the command itself needs Spark.
-    """
-    engine = settings.get("engine", "auto")
-    if engine == "spark":
-        return "--engine is spark"
-    if engine == "auto" and (in_use := environment.why_in_use()):
-        return in_use  # first, since a path may then mean another file system
-    need = need or _need(settings, sources, stores)
-    if engine == "local" and need:
-        raise InputError(
-            f"--engine local cannot run this job, because {need}. Use --engine auto or spark."
-        )
-    if engine == "local" or need:
-        return need
-    flags = [flag for key, flag in _SPARK_OPTIONS.items() if settings.get(key)]
-    return f"{flags[0]} is given" if flags else None
-
-
-def _need(settings: Settings, sources: Sequence[Source], stores: Sequence[StoredRun]) -> str | None:
-    if settings.get("route", "auto") != "auto":
-        return f"--route {settings['route']} is a way for Spark to read"
-    for store in stores:
-        if store.table:
-            return f"the tables {store.table}_* are in Spark's catalog"
-        if store.path and Folder.at(store.path).local_root is None:
-            return f"{store.path} is not on the local disk"
-    is_asked = settings.get("engine") == "local"
-    return next(filter(None, (why_not_local(source, is_asked) for source in sources)), None)

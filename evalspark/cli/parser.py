@@ -122,4 +122,5 @@ def _declared() -> dict[str, Command]:
         for task in registry.TASKS
         for command in import_module(f"evalspark.tasks.{task}.settings").COMMANDS
     ]
-    return {c.name: c for c in (*of_tasks, runs.merge_command(of_tasks), runs.SHOW, runs.SHIFTS)}
+    of_runs = (runs.merge_command(of_tasks), runs.SHOW, runs.SHIFTS, runs.APPLY)
+    return {command.name: command for command in (*of_tasks, *of_runs)}

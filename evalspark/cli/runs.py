@@ -7,6 +7,7 @@ from typing import Any
 import evalspark as es
 from evalspark.core.errors import InputError, listing, unknown
 from evalspark.io.sources.addresses import shown_address
+from evalspark.settings import acting
 from evalspark.settings import job as o
 from evalspark.settings import kinds as k
 from evalspark.settings.command import Command, StoredRun
@@ -46,7 +47,7 @@ SHOW = Command(
     job_options={
         "report": _SHOWN,
         "comparison": o.COMPARING,
-        "output": o.RESULTS,
+        "output": (o.ORDER, *o.RESULTS),
         "running": o.RUNNING,
     },
 )
@@ -56,6 +57,19 @@ SHIFTS = Command(
     "reports/daily --min-change 0.01 --require 'ongoing_shifts == 0'",
     shifts.SETTINGS,
     job_options={"runs": _STORE, "output": (*o.STORE, *o.RESULTS), "running": o.RUNNING},
+)
+APPLY = Command(
+    "apply",
+    "write new rows with their calibrated score and decision, from a stored binary run",
+    "reports --run-id 2026-12 --input new.parquet --output decided.parquet",
+    job_options={
+        "report": (_REPORTS, *acting.REPORT),
+        "new columns": acting.NEW_COLUMNS,
+        "source": o.SOURCE,
+        "CSV input": o.CSV,
+        "output": acting.OUTPUT,
+        "running": o.RUNNING,
+    },
 )
 
 
@@ -84,7 +98,7 @@ def merge_command(evaluations: Sequence[Command]) -> Command:
         job_options={
             "runs": _RUNS,
             "comparison": o.COMPARING,
-            "output": (*o.STORE, *o.RESULTS),
+            "output": (*o.STORE, o.ORDER, *o.RESULTS),
             "running": o.RUNNING,
         },
     )
@@ -132,7 +146,7 @@ def shown(spark: Any, settings: Settings) -> "es.Report | str":
     from evalspark.report import display
 
     run = StoredRun(settings.get("reports"), settings.get("table"), settings.get("run_id"))
-    of_one_run = ("table", "run_id", "latest", "require", "json", "excel")
+    of_one_run = ("table", "run_id", "latest", "require", "json", "excel", o.ORDER.key)
     if any(map(settings.get, (*of_one_run, *(option.key for option in o.COMPARING)))):
         return read(spark, run)
     store = open_store(spark, run.path)

@@ -108,6 +108,19 @@ def fisher_p_value(ratio: np.ndarray, freedom: np.ndarray, other_freedom: np.nda
     return _beta_below(*shares, other_freedom / 2, freedom / 2)
 
 
+@ignore_float_errors
+def chi_squared_p_value(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """P(X > statistic), for whole degrees of freedom. NaN where there are none."""
+    half, is_odd = statistic / 2, freedom % 2 == 1
+    p_value = np.where(is_odd, two_sided_p(np.sqrt(statistic)), 0.0)
+    for step in range(int(freedom.max(initial=0)) // 2):
+        power = step + is_odd / 2
+        term = np.exp(power * np.log(half) - half - _log_gamma(power + 1))
+        p_value += np.where(step < freedom // 2, term, 0.0)
+    cases = [freedom < 1, statistic == 0, statistic == np.inf]
+    return np.select(cases, [np.nan, 1.0, 0.0], np.minimum(p_value, 1))
+
+
 def _log_gamma(x: np.ndarray) -> np.ndarray:
     """Stirling's series, at an argument moved up until that is good to 1e-13."""
     z, steps = x + _SHIFT, x * 1.0

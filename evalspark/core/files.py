@@ -4,7 +4,8 @@ import errno
 import os
 import shutil
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evalspark.core.errors import InputError
@@ -21,13 +22,22 @@ class DiskError(OSError):
 
 def save(data: bytes | memoryview, file: Path, what: str, advice: str) -> None:
     """`what` is the kind of file, and `advice` what to do about a path that cannot be written."""
-    try:
+    with writing_errors(file, what, advice):
         if file.exists() and not file.is_file():  # such as /dev/stdout
             file.write_bytes(data)
         else:
             _replace(Path(os.path.realpath(file)), data)
+
+
+@contextmanager
+def writing_errors(file: Path, what: str, advice: str) -> Iterator[None]:
+    """Tells a wrong path from a failing disk."""
+    try:
+        yield
     except OSError as error:
-        message = f"The {what} cannot be written to {str(file)!r}: {error.strerror}."
+        if error.errno is None:  # not from the system, as when a database is out of reach
+            raise
+        message = f"The {what} cannot be written to {str(file)!r}: {os.strerror(error.errno)}."
         if error.errno in _FAULTS_OF_THE_PATH:
             raise InputError(f"{message} {advice}") from error
         raise DiskError(

@@ -6,6 +6,8 @@ from typing import Any
 OVERALL = "overall"
 PERIOD = "period"
 """The slice column that `time=` adds."""
+CATEGORY_ORDER = "category_order"
+"""The setting that `core.categories` describes."""
 PERIOD_UNITS = ("hour", "day", "week", "month", "quarter", "year")
 MAX_SLICES = 500_000
 MAX_CLUSTERED_SLICES = 20_000

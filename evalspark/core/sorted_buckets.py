@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from evalspark.core.arrays import numbers, pick, row_sums, running, search
+from evalspark.core.arrays import numbers, pick, row_sums, running, search, with_columns
 from evalspark.core.keys import keyed, split_slices
 from evalspark.core.metric import cached
 
@@ -164,6 +164,15 @@ def sorted_buckets(
         yield SortedBuckets(
             keys.take(members), source, index, signs[models[members[0]]], totals=totals
         )
+
+
+def of_one_slice(buckets: pa.Table, sign: int) -> SortedBuckets:
+    """Lay out the rows of a report's table that are those of one model and slice."""
+    keys = dict.fromkeys(("model", "slicing"), np.zeros(buckets.num_rows, int))
+    (ranked,) = sorted_buckets(
+        with_columns(buckets.drop_columns(["model"]), **keys), [*keys], [sign]
+    )
+    return ranked
 
 
 def layouts(sizes: np.ndarray, models: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

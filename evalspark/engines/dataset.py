@@ -109,6 +109,10 @@ class Dataset(ABC):
         """The columns that a StringIndexer made, each with the text of its values 0, 1, 2..."""
 
     @abstractmethod
+    def category_orders(self) -> dict[str, list[str]]:
+        """The categories of each column that has them in an order. A stream tells once read."""
+
+    @abstractmethod
     def timezone(self, column: InputColumn) -> str:
         """The zone in which people read this column of instants."""
 

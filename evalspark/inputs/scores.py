@@ -25,10 +25,16 @@ from evalspark.inputs.rows import Rows, Rule
 
 @dataclass(frozen=True)
 class Score:
-    """One model's score. `odd_length` is a vector's length if that is not 1 or 2, and else -1."""
+    """One model's score. `odd_length` is a vector's length if that is not 1 or 2, and else -1.
+
+    origin: where other rows will have it, in plain data. `path` leads to the column, and is None
+        for an expression. `holds` is "vector", "array", "map" or "struct", unless the column has
+        numbers, and `key` is the positive class in a map or a struct.
+    """
 
     value: Expr
     float32: bool
+    origin: Mapping[str, Any]
     odd_length: Expr | None = None
 
 
@@ -51,6 +57,11 @@ class Scores(dict[str, Score]):
     @property
     def has_vectors(self) -> bool:
         return any(score.odd_length is not None for score in self.values())
+
+    @property
+    def origins(self) -> dict[str, Mapping[str, Any]]:
+        """Of the scores that are not simply the numbers in the column with their model's name."""
+        return {name: s.origin for name, s in self.items() if s.origin != {"path": [name]}}
 
     def require_lengths(self, totals: Sequence[Mapping[str, Any]]) -> None:
         for name, total in zip(self, totals, strict=True):
@@ -79,29 +90,36 @@ def binary_scores(
         scores.positive_first = is_positive_class(classes[0], positive)
     for name, column in columns.items():
         odd, kind = None, getattr(column.type, "value_type", column.type)
+        path = list(column.value.args) if column.value.op == "column" else None
+        origin: dict[str, Any] = {"path": path}
         if column.is_numeric or column.type == pa.bool_():
             value = e.number(column.value)
         elif column.is_vector:
             value = e.element(vector_in(column), 0 if scores.positive_first else -1)
             size = e.length(vector_in(column))
             odd = e.where((size > 2) | (size < 1), size, -1.0)
+            origin["holds"] = "vector" if column.is_ml_vector else "array"
         elif is_keyed(column):
-            value, kind = _of_positive_class(data, column, positive)
+            values, kind = values_by_class(data, column)
+            key = _positive_key(column, values, positive)
+            value = values[key]
+            origin["holds"] = "map" if pa.types.is_map(column.type) else "struct"
+            origin["key"] = str(key).lower() if isinstance(key, bool) else str(key)
         else:
             raise InputError(
                 f"The score {name!r} must be a number, a vector or an array of numbers, but it is "
                 f"{column.type_name}. Cast it to double first."
             )
-        scores[name] = Score(value + 0.0, kind == pa.float32(), odd)  # adding 0 turns -0.0 to 0.0
+        # Adding 0 turns -0.0 to 0.0.
+        scores[name] = Score(value + 0.0, kind == pa.float32(), origin, odd)
     return scores
 
 
-def _of_positive_class(data: Dataset, column: InputColumn, positive: Any) -> tuple[Expr, Any]:
-    values, kind = values_by_class(data, column)
-    matches = [value for key, value in values.items() if is_positive_class(key, positive)]
+def _positive_key(column: InputColumn, values: Mapping[Any, Expr], positive: Any) -> Any:
+    matches = [key for key in values if is_positive_class(key, positive)]
     if len(matches) != 1:
         raise InputError(
             f"The score {column.name!r} has probabilities for {listing(values, 10)}. Say which is "
             "the positive class with positive= (--positive)."
         )
-    return matches[0], kind
+    return matches[0]

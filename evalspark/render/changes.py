@@ -18,7 +18,7 @@ from evalspark.render import formats as f
 from evalspark.render.charts import MOST_SLICES, ends
 from evalspark.render.data import Content, MetricValue, Row, Slice, View
 from evalspark.render.marks import ALARM, BLUE, GREY, Blank, Chart, Dots, Figure, Mark
-from evalspark.render.slices import named_slicings
+from evalspark.render.slices import are_ordered, named_slicings
 from evalspark.render.tables import name
 from evalspark.render.words import MetricWords
 
@@ -211,6 +211,8 @@ def changes_chart(
     if ratio:
         defined.sort(key=lambda each: each.row["ratio"], reverse=words.lower_is_better)
     rows, overall = defined[:most], by_metric(view).get(metric)
+    if are_ordered(content, tuple({each.part.columns for each in rows})):
+        rows.sort(key=lambda each: each.part.place(content.info))
     if overall and overall.row["change"] is not None:
         rows.insert(0, overall)
     if not rows:

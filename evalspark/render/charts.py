@@ -104,7 +104,7 @@ def by_slice(view: View, metric: str, slicings: slices.Slicings, most: int = MOS
         return over_time([view], metric, slicings[0])
     by = f.listed([name(" x ".join(columns)) for columns in slicings])
     title = f"{words.title} by {by}"
-    ranked = slices.worst(content, view.model, metric, slicings, most)
+    ranked = slices.listed(content, view.model, metric, slicings, most)
     rows = [(part, estimate) for part, estimate in ranked if estimate.value is not None]
     if not rows:
         return Blank(title, f"Not drawn: {words.in_sentence} is undefined in every slice.")
@@ -117,12 +117,13 @@ def by_slice(view: View, metric: str, slicings: slices.Slicings, most: int = MOS
         layers.append(marks.upright(overall, y, f"All rows ({view[metric].text})"))
     total = slices.slice_count(content, slicings)
     caption = "Small slices vary a lot by chance, so mind their size before drawing conclusions."
+    sorting = "" if slices.are_ordered(content, slicings) else f", {words.worst} first"
     if len(rows) < len(ranked):
-        title += f", {words.worst} first ({total - len(rows):,} undefined)"
+        title += f"{sorting} ({total - len(rows):,} undefined)"
     elif total > len(rows):
         title += f": the {words.worst} {len(rows)} of {total:,}"
     else:
-        title += f", {words.worst} first"
+        title += sorting
     x = metric_axis(words, figures, [overall])
     return Chart(title, x, y, layers, caption, wide=True)
 

@@ -12,7 +12,7 @@ from evalspark.core.version import VERSION
 from evalspark.render import formats as f
 from evalspark.render.data import Content, MetricValue, Row, Slice, SliceReader, View
 from evalspark.render.outline import Outline, SectionPlan
-from evalspark.render.slices import periods_to_list, slice_count, time_column, worst
+from evalspark.render.slices import are_ordered, listed, periods_to_list, slice_count, time_column
 from evalspark.render.tables import MOST_ROWS, Column, DisplayTable, name, plain, table_of
 from evalspark.render.words import declared_name
 
@@ -126,7 +126,7 @@ def slice_table(
         shifted, ranking = periods_to_list(overall, columns, _PERIODS_PER_SLICE * most)
         ranking = [*shifted, *ranking]
     else:
-        ranking = worst(content, model, main, (columns,), most)
+        ranking = listed(content, model, main, (columns,), most)
     parts = [part for part, _ in ranking]
     reader = SliceReader(content, parts)
     views = [reader.view(model, part) for part in parts]
@@ -144,6 +144,8 @@ def slice_table(
     ]
     total = slice_count(content, (columns,))
     notes = ["In time order." if in_time else f"{words.worst.capitalize()} first."]
+    if are_ordered(content, (columns,)) and not in_time:
+        notes = ["In the order of the categories."]
     if total > len(rows):
         extent = f"The {'latest' if in_time else words.worst} {len(rows):,} of {total:,} slices"
         notes = [f"{extent}; the metrics table has them all."]

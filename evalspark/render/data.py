@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from evalspark.core.categories import order_of, ranks, sorted_by
 from evalspark.core.errors import InputError, unknown
 from evalspark.core.info import OVERALL, ReportInfo, slicing_name
 from evalspark.core.keys import group_numbers
@@ -111,6 +111,13 @@ class Slice:
 
     def without(self, column: str) -> "Slice":
         return self.only(*(name for name in self.columns if name != column))
+
+    def place(self, info: ReportInfo) -> list[tuple[Any, ...]]:
+        """Sorts the slices of one slicing: by the order of their categories, or else by value."""
+        return [
+            (ranks([v], order_of(info, column))[0], v is None, v != v, v if v == v else None)
+            for column, v in zip(self.columns, self.values, strict=True)
+        ]
 
     @property
     def value_label(self) -> str:
@@ -309,9 +316,10 @@ class View:
 
     def rows(self, table: str) -> list[Row]:
         if table not in self._rows:
-            rows = self._rows[table] = self.arrow(table).to_pylist()
-            order = self.content.outline.table_order.get(table, ())
-            rows.sort(key=lambda row: [-math.inf if row[n] is None else row[n] for n in order])
+            outline, stored = self.content.outline, self.arrow(table)
+            if stored and (within := outline.sort_keys(self.info, table, stored)):
+                stored = sorted_by(stored, within)
+            self._rows[table] = stored.to_pylist()
         return self._rows[table]
 
     def arrow(self, table: str) -> pa.Table:
@@ -346,16 +354,6 @@ class View:
 def numbers(rows: Sequence[Row], name: str) -> np.ndarray:
     """One column, with NaN for null."""
     return np.array([row[name] for row in rows], dtype=float)
-
-
-def in_report_order(info: ReportInfo, rows: pa.Table, within: Sequence[Any] = ()) -> pa.Table:
-    """Sorted by model and slice, with all rows first, and then by the arrays in `within`."""
-    ranks = {"model": info.models, "slice": [OVERALL, *map(slicing_name, info.slicings)]}
-    keys = [pc.index_in(rows[name], pa.array(list(order))) for name, order in ranks.items()]
-    keys += [*rows.columns[2 : 2 + len(info.by_columns)], *within]
-    keys = [key for key in keys if not (pa.types.is_nested(key.type) or key.type == pa.null())]
-    names = [f"key{index}" for index in range(len(keys))]
-    return rows.take(pc.sort_indices(pa.table(keys, names), [(n, "ascending") for n in names]))
 
 
 def pivot_metrics(

@@ -10,6 +10,9 @@ from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, Literal
 
+import pyarrow as pa
+
+from evalspark.core.categories import CategoryColumns, category_keys
 from evalspark.core.info import ReportInfo
 from evalspark.render import formats as f
 from evalspark.render.marks import Figure
@@ -153,6 +156,8 @@ class Outline:
     slices_title: the heading of the lists of slices. With None there are no such lists.
     worst_slice: what a finding calls the worst slice. With None there is no such finding.
     table_order: the number columns by which `View.rows` sorts a table, with nulls first.
+    category_columns: for a table, the columns whose categories may have an order, which then
+        comes before `table_order`.
     styles, scripts: files for the page, each as "package/file".
     questions: those of a comparison and of `time=`, which any task's report gets.
     over_time: the question of a report with `time=`, if it is not a search for shifts.
@@ -180,6 +185,7 @@ class Outline:
     worst_slice: str | None = "weakest"
     trends: TrendPlan = TrendPlan()
     table_order: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    category_columns: Mapping[str, CategoryColumns] = field(default_factory=dict)
     styles: tuple[str, ...] = ()
     scripts: tuple[str, ...] = ()
     overview: Overview | None = None
@@ -192,6 +198,14 @@ class Outline:
 
     def listed_slicings(self, info: ReportInfo) -> tuple[tuple[str, ...], ...]:
         return info.slicings if self.slices_title else ()
+
+    def sort_keys(self, info: ReportInfo, table: str, rows: pa.Table) -> list[Any]:
+        """The arrays that order each slice's rows of a table. Empty if any order will do."""
+        keys: list[Any] = category_keys(info, rows, self.category_columns.get(table, {}))
+        for column in self.table_order.get(table, ()):
+            # A null is an open lower end, or the point before any row is selected.
+            keys += [rows[column].is_valid(), rows[column]]
+        return keys
 
     def heading_for(self, info: ReportInfo) -> str:
         if callable(self.heading):

@@ -198,8 +198,7 @@ def _details(content: Content, candidates: list[Slice], room: int) -> list[tuple
         detailed.append((part, views))
 
     def order(item: tuple[Slice, Any]) -> tuple[Any, ...]:
-        values = [(v is None, v != v, v if v == v else None) for v in item[0].values]
-        return content.info.slicings.index(item[0].columns), values
+        return content.info.slicings.index(item[0].columns), item[0].place(content.info)
 
     return sorted(detailed, key=order)
 

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
+from evalspark.core.categories import order_of
 from evalspark.core.errors import unknown
 from evalspark.core.info import PERIOD, ReportInfo, slicing_name
 from evalspark.core.table import ArrowTable, Table
@@ -46,6 +47,21 @@ def worst(
     words, table = content.glossary[metric], _metric(content, model, metric, slicings)
     rows = _first(content, table, "descending" if words.lower_is_better else "ascending", most)
     return [(Slice.of(content.info, row), MetricValue.of(words, row)) for row in rows]
+
+
+def are_ordered(content: Content, slicings: Slicings) -> bool:
+    """Whether these are one slicing whose categories have an order, in which to list them."""
+    return len(slicings) == 1 and any(order_of(content.info, name) for name in slicings[0])
+
+
+def listed(
+    content: Content, model: str, metric: str, slicings: Slicings, most: int
+) -> list[tuple[Slice, MetricValue]]:
+    """The `worst`, but in the order of their categories if they have one."""
+    ranking = worst(content, model, metric, slicings, most)
+    if are_ordered(content, slicings):
+        ranking.sort(key=lambda entry: entry[0].place(content.info))
+    return ranking
 
 
 def clearly_worst(content: Content, model: str, metric: str) -> tuple[Slice, MetricValue] | None:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evalspark.core.categories import in_report_order
 from evalspark.core.errors import InputError, unknown, warn
 from evalspark.core.info import OVERALL, ReportInfo, slicing_name
 from evalspark.core.keys import group_numbers, keyed
@@ -150,12 +151,6 @@ def with_comparison(
 def _published(info: ReportInfo, rows: pa.Table) -> pa.Table:
     """In the order of the models, the slicings and the slices, under the public names."""
     names = key_names(info)
-    slicings = list(map(slicing_name, ((), *info.slicings)))
-    ranks = [
-        pc.index_in(rows[name], value_set=pa.array(values, pa.string()))
-        for name, values in (("model", info.models), ("slice", slicings))
-    ]
-    keys = pa.table([*ranks, *rows.columns[2 : len(names)]], names)
-    rows = rows.take(pc.sort_indices(keys, [(name, "ascending") for name in names]))
+    rows = in_report_order(info, rows)
     by_columns, others = info.by_columns.values(), rows.column_names[len(names) :]
     return rows.rename_columns(["model", "slice", *by_columns, *others])

@@ -7,8 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from evalspark import registry
+from evalspark.core.categories import merged_orders
 from evalspark.core.errors import InputError, listing
-from evalspark.core.info import ReportInfo
+from evalspark.core.info import CATEGORY_ORDER, ReportInfo
 from evalspark.core.result import Result
 from evalspark.core.state import ROW_COUNTS, StateSchema
 from evalspark.core.table import Table
@@ -108,6 +109,8 @@ def merged_info(task: Task, named: Named, changes: Mapping[str, Any]) -> ReportI
     for setting in task.settings:
         if setting.key in first.settings and setting.key not in settings:
             settings[setting.key] = _merged_value(setting, named)
+    if orders := merged_orders(info.settings for _, info in named):
+        settings[CATEGORY_ORDER] = orders
     settings["merged"] = len(named)
     task.require_mergeable(settings)
     evaluations = _distinct_evaluations(named)

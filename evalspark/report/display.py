@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evalspark import registry
+from evalspark.core import lookup
 from evalspark.core.errors import InputError
 from evalspark.core.info import OVERALL, PERIOD, ReportInfo
 from evalspark.core.metric import Metric
@@ -14,7 +15,7 @@ from evalspark.core.result import Result
 from evalspark.render import markup, text, trends
 from evalspark.render.common_tables import with_defaults
 from evalspark.render.compared import with_changes
-from evalspark.render.data import MOST_ROWS, Content
+from evalspark.render.data import MOST_ROWS, Content, Slice, SliceReader, View
 from evalspark.render.findings import losses_table
 from evalspark.render.folds import with_folds
 from evalspark.render.formats import listed
@@ -57,6 +58,13 @@ def content_of(result: Result) -> Content:
         text_tables=(losses_table, *outline.text_tables),
     )
     return Content(result, outline, registry.declared(info.task, info.settings))
+
+
+def view_of(result: Result, model: str | None, where: lookup.Where | None) -> View:
+    model = lookup.pick_model(result.info, model)
+    lookup.slice_values(result, model, where)  # refuses a slice that is not there
+    part = Slice.of(result.info, lookup.slice_filter(result.info, result.tables["metrics"], where))
+    return SliceReader(content_of(result), [part]).view(model, part)
 
 
 def summary_text(result: Result) -> str:

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from evalspark.core.categories import in_report_order
 from evalspark.core.errors import InputError, library, listing
 from evalspark.core.lookup import Where, slice_values
 from evalspark.core.result import Result
 from evalspark.core.version import VERSION
 from evalspark.registry import declared
-from evalspark.render.data import in_report_order, pivot_metrics
+from evalspark.render.data import pivot_metrics
 from evalspark.render.formats import flattened, shorten
 
 if TYPE_CHECKING:

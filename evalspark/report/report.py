@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from evalspark import registry
+from evalspark.acting.calibrators import Calibrator
+from evalspark.acting.decision import Decision
 from evalspark.core import lookup
 from evalspark.core.errors import InputError, listing, unknown, warn
 from evalspark.core.info import ReportInfo
@@ -26,7 +28,9 @@ from evalspark.report.changes import Names
 from evalspark.report.checks import CheckResult, appended, run_checks
 from evalspark.report.compare import compared
 from evalspark.report.compare_slices import slices_compared
-from evalspark.report.display import content_of
+from evalspark.report.display import content_of, view_of
+from evalspark.report.ordering import in_category_order, with_input_orders, with_stated_orders
+from evalspark.task import Acting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -227,6 +231,51 @@ class Report:
         """
         return with_result(self, slices_compared(self._result, by, reference, metrics))
 
+    def calibrator(
+        self, method: str = "isotonic", model: str | None = None, *, where: Where | None = None
+    ) -> Calibrator:
+        """The map from a binary model's score to a probability, fitted on this report's rows.
+
+        `method` is "isotonic", "platt" or "beta". `where` fits it on one slice alone.
+
+        >>> import evalspark as es
+        >>> rows = es.load_credit().assign(low=lambda rows: rows.logit / 2)
+        >>> calibrator = es.evaluate_binary(rows, "label", "low").calibrator("beta")
+        >>> round(float(calibrator.apply(rows).calibrated.sum() / rows.label.sum()), 3)
+        1.0
+        """
+        return acting_on(self._result).calibrator(view_of(self._result, model, where), method)
+
+    def decision(
+        self, at: str | None = None, model: str | None = None, *, where: Where | None = None
+    ) -> Decision:
+        """The rule that selects the rows whose score reaches one of a binary report's cut-offs.
+
+        `at` is an operating point, such as "fpr=0.01", or the best threshold for "max_profit",
+        "best_f1", "best_accuracy" or "ks". By default it is the cut-off that the page names.
+        `where` takes the threshold from one slice alone.
+
+        >>> import evalspark as es
+        >>> rows = es.load_credit()
+        >>> report = es.evaluate_binary(rows, "label", "logit", at="top=500")
+        >>> int(report.decision().apply(rows).selected.sum())
+        500
+        """
+        return acting_on(self._result).decision(view_of(self._result, model, where), at)
+
+    def order_categories(self, order: Mapping[str, Sequence[Any]]) -> "Report":
+        """This report with the categories of some columns in a stated order, everywhere.
+
+        A column that is ordered in pandas, Polars or Arrow needs no call of this. Categories that
+        are not listed come last.
+
+        >>> import evalspark as es
+        >>> report = es.evaluate_binary(es.load_credit(), "label", "logit", by="records")
+        >>> list(report.order_categories({"records": ["yes", "no"]}).summary()["records"])
+        [None, 'yes', 'no']
+        """
+        return with_result(self, with_stated_orders(self._result, order))
+
     def split_periods(self) -> dict[str, "Report"]:
         """For a report with `time=`, each period's own report, by ids such as "2026-12-25".
 
@@ -408,11 +457,22 @@ class _Tables(Mapping[str, Any]):
         return f"<tables {listing(self)}>"
 
 
-def new_report(engine: Engine, info: ReportInfo, tables: Mapping[str, Table]) -> Report:
-    """The report of an evaluation or a merge, whose warnings are given here."""
+def new_report(
+    engine: Engine,
+    info: ReportInfo,
+    tables: Mapping[str, Table],
+    input_orders: Mapping[str, list[str]] | None = None,
+) -> Report:
+    """The report of an evaluation or a merge, whose warnings are given here.
+
+    `input_orders` has the categories of the input's ordered columns.
+    """
     for text in info.warnings:
         warn(text)
-    return Report(Result(replace(info, engine=engine.name), tables), engine.frames, engine.release)
+    result = with_input_orders(
+        Result(replace(info, engine=engine.name), tables), input_orders or {}
+    )
+    return Report(in_category_order(result), engine.frames, engine.release)
 
 
 def result_of(report: object, role: str = "report") -> Result:
@@ -423,6 +483,16 @@ def result_of(report: object, role: str = "report") -> Result:
             "Open a stored one with read_report(path)."
         )
     return report._result
+
+
+def acting_on(result: Result) -> Acting:
+    task = registry.find(result.info.task)
+    if task is None or task.acting is None:
+        raise InputError(
+            f"Calibrators and decisions come from binary reports, but this is a {result.info.task} "
+            "report. Evaluate the score against a label with two values."
+        )
+    return task.acting
 
 
 def frames_of(report: Report) -> FrameKind:

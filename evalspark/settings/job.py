@@ -94,6 +94,12 @@ RESULTS = (
         template=True,
     ),
 )
+ORDER = Option(
+    "category_order",
+    k.LISTS,
+    "COLUMN=A,B,C",
+    "the order in which to list a column's categories, such as rating=AAA,AA,A",
+)
 COMPARING = (
     Option(
         "compare_previous",
@@ -155,7 +161,7 @@ EVALUATING: Groups = {
     "source": SOURCE,
     "CSV input": CSV,
     "comparison": COMPARING,
-    "output": (*STORE, RUN_PER_PERIOD, ALLOW_FEWER_ROWS, *RESULTS),
+    "output": (*STORE, RUN_PER_PERIOD, ALLOW_FEWER_ROWS, ORDER, *RESULTS),
     "running": (*RUNNING, ROUTE),
 }
 """The groups of every command that reads rows. The job attends to them."""

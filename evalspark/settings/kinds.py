@@ -154,6 +154,13 @@ SLICINGS = Kind(
     {"nargs": "+", "action": "append"},
 )
 PAIRS = Kind("NAME=VALUE pairs", lambda w: _pairs(w, str), _table(_text), _REPEATED, merges=True)
+LISTS = Kind(
+    "NAME=A,B,C pairs, or in a file a list for each name",
+    lambda words: _pairs(words, lambda value: _split([value])),
+    _table(_listed(_typed(str, int, float, bool))),
+    _MANY,
+    merges=True,
+)
 PARAMETERS = Kind(
     "NAME=VALUE pairs, each a text, number, date or truth value",
     lambda words: _pairs(words, _parameter),

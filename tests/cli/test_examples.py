@@ -80,7 +80,7 @@ def two_nights(job, workplace):
 
 
 def test_no_example_is_left_out():
-    tested = {*EXPECTED, "credit", "show"}
+    tested = {*EXPECTED, "apply", "credit", "show"}
     assert {path.stem for path in (ROOT / "conf").glob("*.toml")} == tested
 
 
@@ -127,3 +127,10 @@ def test_the_demo_leaves_parquet_and_a_page(job, workplace):
     found = stored.query("slice == 'overall' and metric == 'roc_auc'").set_index("model").value
     assert dict(found) == pytest.approx({"logit": auc(CREDIT), "tree": auc(CREDIT, "tree")})
     assert "logit" in (workplace / "pages/demo.html").read_text(encoding="utf-8")
+
+
+def test_the_demo_s_run_decides_on_rows(job, workplace):
+    best = summary_of(job, workplace, "credit")["metrics"]["logit.max_profit"]
+    summary_of(job, workplace, "apply")
+    refused = pd.read_csv(workplace / "reports/decided.csv").query("selected")
+    assert (3500 * refused.label - 1000).sum() == best

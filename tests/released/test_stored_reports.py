@@ -96,6 +96,13 @@ def without_clause_on_counts(rows):
     return [row | {"note": row["note"] and row["note"].removesuffix(clause)} for row in rows]
 
 
+def without_advice_on_the_slope(row):
+    """The calibration intercept's note now says where it does not go with the slope."""
+    if "calibration_slope" not in (row.get("note") or ""):
+        return row
+    return row | {"note": row["note"].rpartition("; ")[0] or None}
+
+
 def outside_new_bands(table, rows):
     """Drift now cuts numbers between the rows' values, for each slice, and stores no rare value."""
     if table == "profile":
@@ -134,6 +141,7 @@ def assert_holds_all_that_was_stored(report, name):
                 for rows in (found, stored)
             )
         if report.run_id is None:
+            found = [*map(without_advice_on_the_slope, found)]
             found, stored = ([without_new_intervals(table, r) for r in x] for x in (found, stored))
         if report.run_id is None and name == "ranking" and "note" in columns:
             found = without_clause_on_counts(found)

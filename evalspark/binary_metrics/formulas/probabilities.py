@@ -19,6 +19,12 @@ from evalspark.inference.influence import Influence
 METRICS = Metrics()
 metric = METRICS.declare
 _ONE_INNER_CLASS = "only one class has scores between 0 and 1"
+_NO_PAIR = (
+    "for a slope of 1, so it does not go with calibration_slope: to correct the scores, use "
+    "report.calibrator()"
+)
+_HARMLESS_SHIFT, _LARGE_SHIFT = 0.01, 0.1
+"""How far the log odds would be off, were this intercept taken for the slope's own."""
 
 
 def of_probabilities(
@@ -156,10 +162,9 @@ def _coefficient(
 def calibration_slope(f: SufficientStatistics) -> Estimate:
     (_, last_hit), (_, last_miss) = logistic.class_spans(f.ranked)
     overlap = logistic.classes_overlap(f.ranked)
-    guess = logistic.rough_line(f.ranked) if logistic.MOMENTS[0] in f.ranked else None
     return _coefficient(
         f,
-        logistic.slope(f.logit_nodes, overlap, guess),
+        f.logistic_slope,
         True,
         (~overlap, "the classes' scores do not overlap, so no slope is steep enough"),
         (row_sums(logistic.inner(f.ranked)) == 1, "the scores are all alike"),
@@ -168,8 +173,9 @@ def calibration_slope(f: SufficientStatistics) -> Estimate:
 
 
 @metric(
-    "Calibration intercept",
-    "that regression's intercept with the slope held at 1; 0 if calibrated",
+    "Calibration in the large",
+    "the shift of logit(score) that alone makes the mean right; 0 if calibrated; it does not go "
+    "with the slope",
     shown_as="ratio",
     needs_order=True,
 )
@@ -177,6 +183,14 @@ def calibration_slope(f: SufficientStatistics) -> Estimate:
 def calibration_intercept(f: SufficientStatistics) -> Estimate:
     (_, last_hit), (_, last_miss) = logistic.class_spans(f.ranked)
     both = (last_hit >= 0) & (last_miss >= 0)
-    return _coefficient(
+    estimate = _coefficient(
         f, logistic.intercept(f.logit_nodes, both), False, (~both, _ONE_INNER_CLASS)
     )
+    slope = f.logistic_slope
+    shift = np.abs(slope.line.intercept - estimate.value)
+    is_slope_off = np.abs(slope.value - 1) > intervals.reach(slope.variance, np.inf)
+    misleads = shift > np.where(is_slope_off, _HARMLESS_SHIFT, _LARGE_SHIFT)
+    notes = [(misleads, _NO_PAIR)]
+    for where, text in estimate.notes:
+        notes += [(where, text), (where & misleads, f"{text}; {_NO_PAIR}")]
+    return estimate._replace(notes=notes)

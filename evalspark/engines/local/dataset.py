@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from evalspark.core.arguments import is_expression
 from evalspark.core.arrays import numbers, stacked
+from evalspark.core.categories import noted_orders
 from evalspark.core.errors import InputError, listing, unknown
 from evalspark.core.expressions import Expr, column
 from evalspark.core.state import StateSchema
@@ -101,6 +102,9 @@ class LocalDataset(Dataset):
         fields = json.loads((schema.metadata or {}).get(SPARK_SCHEMA, "{}")).get("fields", ())
         typed = {field.name for field in schema if field.type != pa.null()}
         return indexed_values({f["name"]: f.get("metadata") for f in fields if f["name"] in typed})
+
+    def category_orders(self) -> dict[str, list[str]]:
+        return noted_orders(self.batches.schema)
 
     def timezone(self, column: InputColumn) -> str:
         kind = self.batches.schema

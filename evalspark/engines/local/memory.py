@@ -10,6 +10,7 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
+from evalspark.core.categories import declared_order, spellings, with_noted_orders
 from evalspark.core.errors import InputError
 from evalspark.engines.local.types import computable_type, is_uuid
 from evalspark.engines.local.vectors import decoded
@@ -47,7 +48,11 @@ def _from_polars(lazy: Any, wanted: Sequence[str]) -> "_Table":
     names = list(lazy.collect_schema() if hasattr(lazy, "collect_schema") else lazy.schema)
     used = polars.nth(_positions(names, wanted) or [0])  # a name could be read as a pattern
     frame = lazy.select(used).collect()
-    return _Table(frame.with_columns(map(_plain_polars, frame.get_columns())).to_arrow(), names)
+    table = _Table(frame.with_columns(map(_plain_polars, frame.get_columns())).to_arrow(), names)
+    enums = {name: kind for name, kind in frame.schema.items() if type(kind).__name__ == "Enum"}
+    orders = {name: spellings(kind.categories) for name, kind in enums.items()}
+    table.schema = with_noted_orders(table.schema, orders)
+    return table
 
 
 def _plain_polars(series: Any) -> Any:
@@ -111,6 +116,11 @@ def _schema(used: pa.Schema, names: Sequence[str]) -> pa.Schema:
     return pa.schema(fields, used.metadata)
 
 
+def _with_orders(schema: pa.Schema, rows: "pa.Table | pa.RecordBatch") -> pa.Schema:
+    columns = zip(rows.schema.names, rows.columns, strict=True)
+    return with_noted_orders(schema, {name: declared_order(column) for name, column in columns})
+
+
 def _conform(batch: pa.RecordBatch, schema: pa.Schema, columns: Sequence[str]) -> pa.RecordBatch:
     arrays = []
     for name in columns:
@@ -127,7 +137,7 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema, columns: Sequence[str]) -
 
 class _Table:
     def __init__(self, table: pa.Table, names: Sequence[str]) -> None:
-        self._table, self.schema = table, _schema(table.schema, names)
+        self._table, self.schema = table, _with_orders(_schema(table.schema, names), table)
 
     def parts(self) -> Sequence[int]:
         return range(0, self._table.num_rows, _PART_ROWS)
@@ -153,6 +163,8 @@ class _Stream:
             folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="evalspark-"))
             self._files, batches = [], iter(self._reader)
             while (batch := next(batches, None)) is not None:
+                if not self._files:
+                    self.schema = _with_orders(self.schema, batch)
                 self._files.append(str(Path(folder, f"{len(self._files)}.arrows")))
                 with pa.OSFile(self._files[-1], "wb") as file:
                     self._write(file, batch, batches)

@@ -66,6 +66,9 @@ class SparkDataset(Dataset):
     def indexed_columns(self) -> dict[str, list[str]]:
         return indexed_values({field.name: field.metadata for field in self.df.schema})
 
+    def category_orders(self) -> dict[str, list[str]]:
+        return spark_parquet.category_orders(self.df.schema)
+
     def timezone(self, column: InputColumn) -> str:
         if column.value.op == "column":
             name, *inner = column.value.args

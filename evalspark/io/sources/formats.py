@@ -45,6 +45,10 @@ def spark_name(name: str) -> str:
     return _BY_EXTENSION.get(name.lower(), name)
 
 
+def is_extension(name: str) -> bool:
+    return name.lower() in _BY_EXTENSION
+
+
 def of_files(path: str, files: Iterable[str]) -> str:
     """The format of the files that a path stands for."""
     names = [file.rsplit("/", 1)[-1] for file in files]

@@ -108,7 +108,9 @@ def open_local(source: Source, roles: Roles) -> Iterator[LocalInput]:
                 if not source.format:
                     raise table.refusal(path)
                 warnings.append(table.warning(path))
-        batches = ParquetFiles.open(source.input, None if roles.others else roles.names)
+        batches = ParquetFiles.open(source.input, roles.read)
+        if roles.keeps_all:
+            batches = batches.with_stored_times()
     yield LocalInput(batches, description, warnings)
 
 
@@ -125,6 +127,7 @@ class _ConcatenatedSources:
 
     def __init__(self, sources: Sequence[BatchSource], roles: Roles):
         self._sources = sources
+        roles.require_shared([source.schema.names for source in sources])
         shared = [f for f in sources[0].schema if all(f in list(s.schema) for s in sources)]
         self.schema = pa.schema(shared, sources[0].schema.metadata)
         for name in set(roles.names) - set(self.schema.names):
@@ -144,8 +147,6 @@ class _ConcatenatedSources:
 def _plain_files(table: delta.DeltaRows, roles: Roles) -> ParquetFiles | None:
     """A Delta table's files are read on all cores, where they alone give its rows."""
     try:
-        return ParquetFiles.of_table(
-            table.files(), None if roles.others else roles.names, Storage()
-        )
+        return ParquetFiles.of_table(table.files(), roles.read, Storage())
     except InputError:
         return None

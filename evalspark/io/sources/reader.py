@@ -79,6 +79,7 @@ class SparkInput:
                 frame = self._typed_files(files, kind)
             return self._filter(frame, where)
         frames = [self._csv(SparkFiles.of([match], options), where) for match in matches]
+        self._roles.require_shared([frame.columns for frame in frames])
         shared = [name for name in frames[0].columns if all(name in f.columns for f in frames)]
         aligned = [frame.drop(*set(frame.columns) - set(shared)) for frame in frames]
         return reduce(lambda first, second: first.unionByName(second), aligned)
@@ -93,7 +94,10 @@ class SparkInput:
         if kind == "parquet":
             used = [*self._roles.names, *re.findall(r"\w+", self._source.where or "")]
             queried = re.findall(r"\w+", self._source.sql or "")
-            return _analyze(spark_parquet.read(self._spark, files, self._options, used, queried))
+            keeps_all = self._roles.keeps_all and not self._source.sql
+            return _analyze(
+                spark_parquet.read(self._spark, files, self._options, used, queried, keeps_all)
+            )
         reader = self._spark.read.format(kind).options(**self._options).options(**files.options)
         patterns = files.patterns[0] if len(files.patterns) == 1 else files.patterns
         return _analyze(files.with_partitions(reader.load(patterns)))

@@ -34,6 +34,8 @@ class Roles:
     label, positive: a two-class label, and its positive value if one was stated.
     class_columns, classes: columns that hold class names, and the names if they were stated.
     others: whether the remaining columns may be used too, as by a pipeline.
+    keeps_all: whether the remaining columns are written out again. Then none may be left out,
+        and those of a CSV file stay text.
     empty_rows: what to do with a CSV row of bare separators: "skip" it, "keep" it, or "ask" the
         user, by an error, if it is among the data.
     """
@@ -49,12 +51,29 @@ class Roles:
     text_features: Sequence[str] = ()
     empty_rows: str = "skip"
     only_clusters: Sequence[str] = ()
+    keeps_all: bool = False
 
     @property
     def names(self) -> list[str]:
         label = [self.label] if self.label else []
         names = [*label, *self.class_columns, *self.numbers, *self.features, *self.texts]
         return list(dict.fromkeys(names))
+
+    @property
+    def read(self) -> list[str] | None:
+        """The columns to read, or None for all."""
+        return None if self.others or self.keeps_all else self.names
+
+    def require_shared(self, columns: Sequence[Sequence[str]]) -> None:
+        """Of several inputs, only the columns that all have are read."""
+        lacking = [
+            name for names in columns for name in names if any(name not in n for n in columns)
+        ]
+        if self.keeps_all and lacking:
+            raise InputError(
+                f"Only some of the inputs have the column {lacking[0]!r}, so it would be lost. "
+                "Give them the same columns, or run the job for each."
+            )
 
     def may_be_text(self, name: str, source: "Source") -> bool:
         """Whether only its values say if this column holds numbers."""

@@ -1,7 +1,8 @@
 """Read Parquet files as a DataFrame, with what Spark's own reader would refuse or forget.
 
 Spark refuses some types, and a column of nulls whose type its writer had to guess. It forgets a
-column's time zone, and which columns are pandas' index. The files' footers tell all of these.
+column's time zone, the order of its categories, and which columns are pandas' index. The files'
+footers tell all of these.
 """
 
 import re
@@ -25,6 +26,8 @@ from evalspark.io.sources.parquet.footers import (
     common_schema,
     empty_columns,
     footer_length,
+    ordered_columns,
+    stored_orders,
 )
 from evalspark.io.sources.parquet.storage import Storage
 from evalspark.io.sources.spark_listing import SparkFiles
@@ -34,7 +37,7 @@ from evalspark.io.spark.transfer import spark_schema
 _REFUSED_TYPE = re.compile(r"Illegal Parquet type|Parquet type not (yet )?supported|PARQUET_TYPE_")
 _UNREADABLE = re.compile(r"nanoseconds|^Float16|^Time\(|^UUID")
 _WRITTEN_BY_SPARK = re.compile(r"/part-\d{5}-[^/]*[-.]c\d{3}[^/]*$")
-_ZONES, INDEX = "evalspark.zones", "evalspark.index"
+_ZONES, INDEX, _ORDER = "evalspark.zones", "evalspark.index", "evalspark.order"
 _USUAL_FOOTER, _LONGEST_FOOTER = 2**16, 2**25
 _LARGEST_FETCHED = 2**28
 _MOST_REMOTE_FOOTERS = 32
@@ -48,8 +51,9 @@ def read(
     options: Mapping[str, str],
     used: Sequence[str],
     queried: Sequence[str],
+    keeps_all: bool = False,
 ) -> DataFrame:
-    """The job needs the columns that are `used`, and may need those that are `queried`."""
+    """The job needs the columns that are `used`, or all, and may need those that are `queried`."""
     footers = _Footers(spark, files, options, [*used, *queried])
     load = partial(_load, spark, options)
     frame: DataFrame | None
@@ -64,7 +68,7 @@ def read(
             return loaded
     schema, groups = footers.by_mistyped_columns(first)
     if frame is None or any(groups):
-        fields, uuids = _readable(first, schema, used)
+        fields, uuids = _readable(first, schema, schema.names if keeps_all else used)
         frames = [
             load(
                 files.only(addresses) if any(groups) else files,
@@ -75,12 +79,18 @@ def read(
         frame = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
         if uuids:
             frame = frame.withColumns({name: _uuid_text(col(name)) for name in uuids})
-    return _with_notes(frame, schema)
+    return _with_notes(frame, schema, footers.category_orders())
 
 
 def stated_zone(field: StructField, inner: Sequence[str]) -> str | None:
     """The zone that the files give a column of instants, or a field within the column."""
     return field.metadata.get(_ZONES, {}).get(".".join(["", *inner]))
+
+
+def category_orders(schema: StructType) -> dict[str, list[str]]:
+    return {
+        field.name: list(field.metadata[_ORDER]) for field in schema if _ORDER in field.metadata
+    }
 
 
 def is_index(field: StructField) -> bool:
@@ -136,6 +146,15 @@ class _Footers:
         for address in self._addresses:
             groups[_mistyped(footers.get(address), schema)].append(address)
         return schema, groups
+
+    def category_orders(self) -> dict[str, list[str]]:
+        """They may lie among the rows, so the driver must be able to read the files itself."""
+        if not (self.first and ordered_columns(self.first) and isinstance(self._access, Storage)):
+            return {}
+        with suppress(OSError, pa.ArrowException), self._access.open(self._addresses[0]) as stream:
+            orders = stored_orders(ParquetFile(stream), self._used)
+            return {name: order for name, order in orders.items() if order}
+        return {}
 
     def _are_cheap(self) -> bool:
         is_few = len(self._addresses) <= _MOST_REMOTE_FOOTERS
@@ -202,13 +221,15 @@ def _uuid_text(data: Column) -> Column:
     return F.regexp_replace(F.lower(F.hex(data)), "(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
 
 
-def _with_notes(frame: DataFrame, schema: pa.Schema) -> DataFrame:
+def _with_notes(frame: DataFrame, schema: pa.Schema, orders: Mapping[str, list[str]]) -> DataFrame:
     """The notes are the columns' metadata, so they pass through a condition or a query."""
     index, types = schemas.index_columns(schema), {field.name: field.type for field in schema}
     for field in frame.schema:
         notes: dict[str, object] = {INDEX: True} if field.name in index else {}
         if zones := dict(_zones(types.get(field.name, pa.null()), "")):
             notes[_ZONES] = zones
+        if field.name in orders:
+            notes[_ORDER] = orders[field.name]
         if notes:
             noted = col(field.name).alias(field.name, metadata={**field.metadata, **notes})
             frame = frame.select([noted if n == field.name else col(n) for n in frame.columns])

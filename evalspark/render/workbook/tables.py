@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evalspark.core.categories import in_report_order
 from evalspark.core.info import slicing_name
 from evalspark.core.schemas import EXPLAINED
 from evalspark.core.table import ArrowTable, Table
 from evalspark.render import formats as f
-from evalspark.render.data import Content, in_report_order, pivot_metrics
+from evalspark.render.data import Content, pivot_metrics
 from evalspark.render.words import declared_name
 from evalspark.render.workbook.book import GENERAL, Book, NumberFormat
 
@@ -31,14 +32,14 @@ _BATCH_ROWS = 10_000
 
 
 def table_sheet(book: Book, content: Content, name: str) -> Any:
-    rows = _in_order(content, content.tables[name], content.outline.table_order.get(name, ()))
+    rows = _in_order(content, name, content.tables[name])
     return _write(book, book.sheet(name), content, rows)
 
 
 def slices_sheet(book: Book, content: Content) -> Any:
     outline = content.outline
     names = dict.fromkeys(["rows", *outline.slice_metrics, *outline.main_metrics])
-    rows = _in_order(content, content.tables["metrics"].where({"metric": list(names)}), ())
+    rows = _in_order(content, "metrics", content.tables["metrics"].where({"metric": list(names)}))
     wide, columns = pivot_metrics(content.info, rows, names)
     for name, values in columns.items():
         if not np.isnan(values).all():
@@ -64,16 +65,17 @@ def _column_format(book: Book, content: Content, name: str, values: Any) -> Numb
     return _fitted(book, content.column_format(name), values)
 
 
-def _in_order(content: Content, table: Table, within: tuple[str, ...]) -> pa.Table:
+def _in_order(content: Content, name: str, table: Table) -> pa.Table:
     """By model and slice, all rows first. The rows of one slice keep their order if they can."""
-    rows, keys = table.collect(), []
-    if not within and not isinstance(table, ArrowTable):  # a cluster's rows come in any order
-        within = tuple(rows.column_names[2 + len(content.info.by_columns) :][:2])
-    if within[:1] == ("metric",):
-        ordered = content.glossary.ordered(rows["metric"].unique().to_pylist())
-        keys.append(pc.index_in(rows["metric"], pa.array(ordered, pa.string())))
-    for name in within:  # a null is an open lower end, or the point before any row is selected
-        keys += [rows[name].is_valid(), rows[name]]
+    rows = table.collect()
+    keys = content.outline.sort_keys(content.info, name, rows) if len(rows) else []
+    if not keys and not isinstance(table, ArrowTable):  # a cluster's rows come in any order
+        first = rows.column_names[2 + len(content.info.by_columns) :][:2]
+        if first[:1] == ["metric"]:
+            ordered = content.glossary.ordered(rows["metric"].unique().to_pylist())
+            keys.append(pc.index_in(rows["metric"], pa.array(ordered, pa.string())))
+        for column in first:
+            keys += [rows[column].is_valid(), rows[column]]
     return in_report_order(content.info, rows, keys)
 
 

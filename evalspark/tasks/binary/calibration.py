@@ -14,10 +14,10 @@ from evalspark.binary_metrics.counts import SIDES
 from evalspark.binary_metrics.figures import SufficientStatistics
 from evalspark.binary_metrics.parameters import Model
 from evalspark.core.arrays import between, pick
-from evalspark.core.distributions import Z, binomial_test
-from evalspark.core.sorted_buckets import SLACK, SortedBuckets
-from evalspark.inference import intervals
+from evalspark.core.distributions import binomial_test
+from evalspark.core.sorted_buckets import SortedBuckets
 from evalspark.inference.influence import Cut, Influence
+from evalspark.inference.rates import design_effect, effective_trials, rate_interval
 
 
 def band_of(scores: np.ndarray, edges: Sequence[float], model: Model) -> np.ndarray:
@@ -51,7 +51,8 @@ def bands(f: SufficientStatistics, edges: Sequence[float]) -> dict[str, np.ndarr
         for values in (ranked["weight"], ranked["positives"], ranked["score_sum"] + extremes)
     )
     sums = partial(band_sums, ranked, band, len(edges) + 1)
-    low, high = _rate_interval(f, sums, _design_effect(f, positives / count, *_band_ends(f, edges)))
+    effect = _design_effect(f, positives / count, *_band_ends(f, edges))
+    low, high = rate_interval(*_class_sums(f, sums), effect)
     return {
         "ci_low": low,
         "ci_high": high,
@@ -116,23 +117,18 @@ def _design_effect(
     heights = zip(SIDES, (1 - rate, -rate), strict=True)
     steps: Any = {(s, cut): sign * h for s, h in heights for cut, sign in ((end, 1), (start, -1))}
     influence = Influence(f.sample, steps)
-    among_clusters = influence.uncertainty()
-    freedom = np.maximum(f.jackknife.groups[:, None] - 1.0, 1)
-    effect = (intervals.reach(among_clusters.variance, freedom) / Z) ** 2 / influence.variance
-    # Where it cannot be measured, the rows of a cluster may be alike throughout.
     size = influence.sample.buckets.total("rows") / f.jackknife.clusters[:, None]
-    # That is so within one cluster, whose deviation from its own rate is only rounding.
-    effect = np.maximum(np.where(effect > 1e-9, effect, size), 1)
+    variances = influence.uncertainty().variance, influence.variance
+    effect = design_effect(*variances, f.jackknife.groups[:, None], size)
     return np.where(f.jackknife.has_too_few[:, None], np.nan, effect)
 
 
-def _rate_interval(
-    f: SufficientStatistics, sums: Callable[[np.ndarray], np.ndarray], effect: Any
-) -> tuple[np.ndarray, np.ndarray]:
+def _class_sums(
+    f: SufficientStatistics, sums: Callable[[np.ndarray], np.ndarray]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Each class's sums of the weights, and of their squares."""
     weights = [np.maximum(sums(f.ranked[side]), 0) for side in SIDES]
-    squares = [np.maximum(sums(f.ranked[f"{side}_squared"]), 0) * effect for side in SIDES]
-    low, high = np.where(np.isnan(effect), np.nan, intervals.wilson(*weights, *squares))
-    return low, high
+    return weights, [np.maximum(sums(f.ranked[f"{side}_squared"]), 0) for side in SIDES]
 
 
 def _tested(
@@ -143,16 +139,12 @@ def _tested(
     ends: np.ndarray,
 ) -> dict[str, np.ndarray]:
     count, chance = rows["count"], rows["mean_score"]
-    weights = [np.maximum(sums(f.ranked[side]), 0) for side in SIDES]
-    squares = [np.maximum(sums(f.ranked[f"{side}_squared"]), 0) for side in SIDES]
+    weights, squares = _class_sums(f, sums)
     effect = _design_effect(f, rows["response_rate"], starts, ends)
-    low, high = _rate_interval(f, sums, effect)
-    # The number of unweighted rows whose response rate would vary as much, were the scores right.
-    hit, miss = (
-        np.where(weight > SLACK * count, square / weight, usual)
-        for weight, square, usual in zip(weights, squares, _usual_weights(f), strict=True)
-    )
-    trials = count / ((1 - chance) * hit + chance * miss) / effect
+    low, high = rate_interval(weights, squares, effect)
+    all_squares = [f.ranked.total(f"{side}_squared") for side in SIDES]
+    trials = effective_trials(weights, squares, chance, (f.positives, f.negatives), all_squares)
+    trials = trials / effect
     hits = np.round(rows["response_rate"] * trials + 1e-9)
     return {
         **{name: rows[name] for name in ("lower", "upper", "count", "positives")},
@@ -163,12 +155,3 @@ def _tested(
         "ci_high": high,
         "p_value": binomial_test(hits, np.round(trials + 1e-9), chance),
     }
-
-
-def _usual_weights(f: SufficientStatistics) -> list[np.ndarray]:
-    """The weight of a positive and of a negative, for a group that has none to show it."""
-    squares = f.ranked.total("positives_squared"), f.ranked.total("negatives_squared")
-    return [
-        np.where(weight > 0, square / weight, sum(squares) / f.total)
-        for weight, square in zip((f.positives, f.negatives), squares, strict=True)
-    ]

@@ -11,13 +11,14 @@ from evalspark.binary_metrics.parameters import RARE_SHARE, BinarySettings
 from evalspark.core.buckets import compacted
 from evalspark.core.clusters import grouped_name
 from evalspark.core.schemas import METRICS
-from evalspark.core.table import Table
+from evalspark.core.table import Table, appended
 from evalspark.engines.state import State
 from evalspark.inference.jackknife import JACKKNIFE
 from evalspark.inference.metrics_table import overall_rows, tolerance_warnings
 from evalspark.inference.paired import baseline_among
 from evalspark.task import Finished, States, Stored, Wanted, with_groups_of
 from evalspark.tasks.binary.comparison import curve_tables
+from evalspark.tasks.binary.grades import grade_tables
 from evalspark.tasks.binary.state import binary_state
 from evalspark.tasks.binary.tables import metrics_alone, reduce, table_columns
 
@@ -31,7 +32,7 @@ def finish(states: States, stored: Stored, wanted: Wanted) -> Finished:
     if wanted:
         reducer = partial(metrics_alone, settings=settings, wanted=[m.name for m in wanted])
         return Finished(ranked.tables(reducer, {"metrics": METRICS}))
-    tables = binary_tables(states, settings)
+    tables = appended(binary_tables(states, settings), grade_tables(states, settings))
     if baseline := baseline_among(stored["baseline"], models):
         if "ranked" in states or stored["cluster"]:
             tables |= curve_tables(states.get("exact_curves", ranked), settings.signs, baseline)

@@ -67,6 +67,9 @@ SETTINGS = shared.with_shared(
         "fixed score edges; for each model its own, MODEL=A,B,C",
         check=_checked_bands,
     ),
+    shared.column(
+        "grade", "rating grades, to test the rate of each", "texts", defines_metrics=False
+    ),
     PROFIT,
     Setting(
         "at",
@@ -99,6 +102,7 @@ SETTINGS = shared.with_shared(
     finding("probability", default=True, per_model=True, merge=first),
     finding("rare", default=False, merge=first),
     finding("positive_first", stored="if set", merge=first),
+    finding("score_columns", stored="if set", merge=first),
     SQL_METRICS,
 )
 

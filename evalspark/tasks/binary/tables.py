@@ -4,6 +4,7 @@ Each table starts with `model`, `slice` and the slice columns, which are not lis
 """
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +16,11 @@ from evalspark.binary_metrics.formulas import METRICS
 from evalspark.binary_metrics.operating_points import WITH_INTERVALS, point_metrics, points_table
 from evalspark.binary_metrics.parameters import PERCENT_STEPS, TOP_DEPTHS, BinarySettings
 from evalspark.binary_metrics.profit_curve import profit_at_cut
-from evalspark.core.arrays import between, ignore_float_errors, numbers, with_columns
+from evalspark.core.arrays import between, ignore_float_errors, numbers
 from evalspark.core.keys import keyed
 from evalspark.core.schemas import METRICS as METRIC_COLUMNS
 from evalspark.core.schemas import columns
-from evalspark.core.sorted_buckets import sorted_buckets
+from evalspark.core.sorted_buckets import of_one_slice, sorted_buckets
 from evalspark.inference.grouped_buckets import with_groups
 from evalspark.inference.metrics_table import metric_tables, metrics_table
 from evalspark.tasks.binary import bands_on_curves, curves
@@ -105,10 +106,9 @@ def metrics_alone(
 @ignore_float_errors
 def group_tests(buckets: pa.Table, settings: BinarySettings, model: int) -> pa.Table:
     """The `calibration` table by group, from the stored buckets of one model and slice."""
-    keys = {"model": np.full(buckets.num_rows, model), "slicing": np.zeros(buckets.num_rows, int)}
-    buckets = with_columns(buckets.drop_columns(["model"]), **keys)
-    (ranked,) = sorted_buckets(buckets, list(keys), settings.signs)
-    return _group_tests(SufficientStatistics(ranked, settings))
+    ranked = of_one_slice(buckets, settings.signs[model])
+    alone = replace(settings, models=(settings.models[model],))
+    return _group_tests(SufficientStatistics(ranked, alone))
 
 
 def _group_tests(f: SufficientStatistics) -> pa.Table:

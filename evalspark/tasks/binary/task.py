@@ -6,10 +6,12 @@ from typing import Any
 from evalspark.binary_metrics.formulas import METRICS
 from evalspark.binary_metrics.formulas.probabilities import ROW_LOSS
 from evalspark.binary_metrics.parameters import BinarySettings
+from evalspark.core.clusters import grouped_name
 from evalspark.core.expressions import where
 from evalspark.core.profit import Profit
 from evalspark.core.sql_metric import Metric
 from evalspark.driver import run
+from evalspark.engines.dataset import InputColumn
 from evalspark.engines.grouping import with_fine_groups
 from evalspark.engines.opening import Scratch
 from evalspark.evaluation import Evaluation
@@ -21,7 +23,8 @@ from evalspark.report.report import Report
 from evalspark.settings.setting import Options, for_each_model
 from evalspark.settings.shared import MAX_SLICES
 from evalspark.sql_metrics.arguments import Outcomes, numeric_outcomes
-from evalspark.task import Explaining, States, Task
+from evalspark.task import Acting, Explaining, States, Task
+from evalspark.tasks.binary import acting, grades
 from evalspark.tasks.binary.comparison import COMPARISON
 from evalspark.tasks.binary.explained import explained_auc
 from evalspark.tasks.binary.finish import findings_of, finish
@@ -56,6 +59,7 @@ def evaluate_binary(
     groups: int = 10,
     depths: Sequence[float] | None = None,
     bands: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
+    grade: Any = None,
     at: str | Sequence[str] | None = None,
     value: Any = None,
     profit: Profit | None = None,
@@ -102,6 +106,7 @@ def evaluate_binary(
         groups: how many equal groups the lift table has.
         depths: where the lift table's groups end instead, such as [0.01, 0.1, 1.0].
         bands: score edges for the `bands` and `calibration` tables, or {model: edges}.
+        grade: a column of rating grades, for the table `grades` and the tests of their rates.
         at: operating points, such as "top=500", "depth=0.1", "fpr=0.01", "precision=0.8",
             "recall=0.9" or "threshold=0.3". Each gives metrics such as `recall@fpr=0.01`.
         value: a column of amounts. The lift table shows how much of the positives' it finds.
@@ -124,7 +129,8 @@ def evaluate_binary(
     return run(TASK, df, locals())
 
 
-def _read(rows: Rows, options: Options) -> None:
+def _read(rows: Rows, options: Options) -> InputColumn | None:
+    """Gives the column of grades, if there is one."""
     amounts = Amounts(rows.data, options["profit"], options["value"])
     outcome = binary_label(rows.data, options["label"], options["positive"])
     scores = binary_scores(rows.data, options["score"], outcome.stated, outcome.column)
@@ -132,18 +138,28 @@ def _read(rows: Rows, options: Options) -> None:
     scores.add_to(rows)
     amounts.add_to(rows)
     rows.settings["float32"] = {model: score.float32 for model, score in scores.items()}
+    if scores.origins:
+        rows.settings["score_columns"] = scores.origins
     if scores.has_vectors:
         rows.settings["positive_first"] = scores.positive_first
     if isinstance(options["bands"], Mapping):
         bands = for_each_model(options["bands"], rows.models)
         rows.settings["bands"] = bands if any(bands.values()) else None
+    return None if options["grade"] is None else grades.grade_column(rows, options["grade"])
 
 
-def _outcomes(rows: Rows, columns: None) -> Outcomes:
+def _outcomes(rows: Rows, grade: InputColumn | None) -> Outcomes:
     return numeric_outcomes(rows.per_model["score"], where(rows.values["positive"], 1.0, 0.0))
 
 
-def _count(evaluation: Evaluation, columns: None) -> States:
+def _count(evaluation: Evaluation, grade: InputColumn | None) -> States:
+    if grade is None:
+        return _count_buckets(evaluation)
+    grades.refuse_many_early(evaluation.rows, grade)
+    return {**_count_buckets(evaluation), **grades.count_grades(evaluation, grade)}
+
+
+def _count_buckets(evaluation: Evaluation) -> States:
     """The `buckets` to store, and the `ranked` ones to read the report from."""
     rows = evaluation.rows
     settings = BinarySettings.from_json(evaluation.settings, rows.models)
@@ -170,28 +186,39 @@ def _count(evaluation: Evaluation, columns: None) -> States:
 
 
 _WITH_BASELINE = {**COMPARISON, "swap_sets": SWAP_SETS}
+_OF_GRADES = ("grades", grades.GRADE_SUMS, grouped_name(grades.GRADE_SUMS))
 TASK = Task(
     name="binary",
     settings=SETTINGS,
-    metrics=METRICS,
+    metrics=(*METRICS, *grades.METRICS),
     read=_read,
     outcomes=_outcomes,
     count=_count,
     finish=finish,
     states={
-        "buckets": lambda info: binary_state(BinarySettings.from_json(info.settings, info.models))
+        "buckets": lambda info: binary_state(BinarySettings.from_json(info.settings, info.models)),
+        grades.GRADE_SUMS: grades.grade_state,
     },
     require_mergeable=lambda stored: require_summed(stored["profit"], stored["amounts"]),
-    tables={**BINARY, "lift": WIDEST_LIFT, "top_lift": WIDEST_LIFT, **_WITH_BASELINE},
+    tables={
+        **BINARY,
+        "lift": WIDEST_LIFT,
+        "top_lift": WIDEST_LIFT,
+        "grades": grades.GRADES,
+        **_WITH_BASELINE,
+    },
     optional_tables={
         "profit": "profit=",
         "bands": "bands=",
         "operating_points": "at=",
         "calibration": "scores that are probabilities",
         "top_lift": "under 2% of positives",
+        **dict.fromkeys(_OF_GRADES, "grade="),
         **dict.fromkeys(_WITH_BASELINE, "baseline="),
     },
+    only_with=dict.fromkeys(_OF_GRADES, "grade"),
     outline=OUTLINE,
     tuning=TUNING,
     explaining=Explaining("roc_auc", "buckets", explained_auc),
+    acting=Acting(acting.calibrator, acting.decision),
 )

@@ -10,6 +10,7 @@ from evalspark.core.errors import InputError, unknown
 from evalspark.core.tuning import Label, Predicted, TuningSpec
 from evalspark.engines.dataset import Dataset
 from evalspark.inputs.labels import binary_label
+from evalspark.tasks.binary import grades
 from evalspark.tasks.binary.tables import BINARY
 
 
@@ -43,6 +44,10 @@ def _require(metric: str, options: Mapping[str, Any]) -> None:
         known = [n for n in BINARY["operating_points"].names if n in {m.name for m in METRICS}]
         if base not in known:
             raise unknown("metric at an operating point called", base, known)
+    if base in (each.name for each in grades.METRICS):
+        raise InputError(
+            f"{metric!r} needs grade=, which tuning does not take. Use log_loss or brier."
+        )
     profit = options.get("profit")
     if base.startswith("expected_max_profit") and not getattr(profit, "uncertain", None):
         raise InputError(f"{metric!r} needs profit=Profit.retention(...) or Profit.lending(...).")

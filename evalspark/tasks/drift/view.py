@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from evalspark.core.categories import EACH_MODEL
 from evalspark.inference.shift import PSI_ACT, PSI_WATCH
 from evalspark.render import formats as f
 from evalspark.render import marks
@@ -87,7 +88,8 @@ def labelled_bands(view: View) -> list[Row]:
 def most_moved(rows: list[Row], most: int) -> list[Row]:
     """The bands that add most to the PSI, or else the largest, in their own order."""
     first = sorted(rows, key=lambda row: (-(row["psi"] or 0), -row["count"]))[:most]
-    return sorted(first, key=lambda row: row["band"])
+    bands = {row["band"] for row in first}
+    return [row for row in rows if row["band"] in bands]
 
 
 def _value_at(edge: float) -> float:
@@ -300,4 +302,5 @@ OUTLINE = Outline(
     over_time=shifted_periods(_moved),
     trends=TrendPlan(names("psi missing_share"), from_zero=names("psi missing_share")),
     table_order={"drift": ("band",)},
+    category_columns={"drift": {"category": EACH_MODEL}},
 )

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evalspark.core.categories import order_of
 from evalspark.inference.multiplicity import stretch, widened
 from evalspark.render import evidence, marks
 from evalspark.render import formats as f
@@ -61,7 +62,8 @@ def confusion_chart(view: View, most: int = MOST_CLASSES) -> Figure:
     if not cells:
         return blank(title, view, "accuracy")
     present = {*cells["actual"].unique().to_pylist(), *cells["predicted"].unique().to_pylist()}
-    places = {str(value): i for i, value in enumerate(view.settings.get("classes") or ())}
+    stated = order_of(view.info, view.settings["label"]) or view.settings.get("classes") or ()
+    places = {str(value): i for i, value in enumerate(stated)}
     ordered = sorted(
         present, key=lambda value: (places.get(value, len(places)), class_order(value))
     )
@@ -248,5 +250,9 @@ OUTLINE = Outline(
     shared_tables=(comparison_table,),
     text_tables=(classes_table, class_intervals_table, confusions_table),
     column_formats={"count": "support|predicted"},
+    category_columns={
+        "classes": {"class": "label"},
+        "confusion": {"actual": "label", "predicted": "label"},
+    },
     trends=TrendPlan(names("accuracy balanced_accuracy f1_macro log_loss")),
 )

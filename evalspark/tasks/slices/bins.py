@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evalspark.core import sql_text
 from evalspark.histograms.categories import GROUPS, Categories
 from evalspark.histograms.numbers import Buckets
 from evalspark.inputs.features import Feature, category_codes
-from evalspark.tasks.slices import sql
 
 MOST_CATEGORIES = 100
 _FEW_VALUES = 16
@@ -68,9 +68,9 @@ def number_bins(feature: Feature, buckets: Buckets, rows: int, min_rows: int) ->
     edges = _edges(buckets)
     places = edges.searchsorted(low, "right")
     sizes = np.append(np.bincount(places, counts, len(edges) + 1), rows - counts.sum())
-    name, top = sql.identifier(feature.column.value.args), len(edges)
+    name, top = sql_text.identifier(feature.column.value.args), len(edges)
     may_be_nan = pa.types.is_floating(feature.column.type) and bool(sizes[-1])
-    texts = [*map(sql.number, edges)]
+    texts = [*map(sql_text.number, edges)]
     # The least and the greatest value that each bin may hold.
     least = np.append(low, np.nan)[np.append(0, high.searchsorted(edges))].tolist()
     most = np.append(np.nan, high)[np.append(low.searchsorted(edges), len(low))].tolist()
@@ -79,7 +79,7 @@ def number_bins(feature: Feature, buckets: Buckets, rows: int, min_rows: int) ->
         if first > top:
             return _is_missing(name, may_be_nan)
         if least[first] == most[last] and _is_whole(least[first]):
-            return f"{name} = {sql.number(least[first])}"
+            return f"{name} = {sql_text.number(least[first])}"
         parts = [f"{name} >= {texts[first - 1]}"] if first else []
         if last < top:
             return " AND ".join([*parts, f"{name} < {texts[last]}"])
@@ -107,14 +107,14 @@ def category_bins(
     sizes = zip(counts.sums[0, 0, GROUPS:].tolist(), counts.names.to_pylist(), strict=True)
     large = sorted((-size, name) for size, name in sizes if min_rows <= size <= rows - min_rows)
     names, column = tuple(name for _, name in large[:MOST_CATEGORIES]), feature.column
-    name = sql.identifier(column.value.args)
+    name = sql_text.identifier(column.value.args)
 
     def literal(value: str) -> str:
         if column.is_text:
-            return sql.text(value)
+            return sql_text.text(value)
         if column.type == pa.float32():
             return f"float('{value}')"
-        return sql.number(float(value)) if value.endswith("inf") else value
+        return sql_text.number(float(value)) if value.endswith("inf") else value
 
     rules = {at: f"{name} = {literal(value)}" for at, value in enumerate(names)}
     if min_rows <= rows - counts.sums[0, 0].sum() <= rows - min_rows:

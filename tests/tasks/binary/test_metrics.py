@@ -83,7 +83,9 @@ def test_every_metric_is_in_its_declared_range_or_null_with_a_reason(seed):
     assert list(got) == [
         name
         for name, metric in declared("binary").items()
-        if not metric.difference_of and name not in ("depth", "clusters")
+        if not metric.difference_of
+        and name not in ("depth", "clusters")
+        and "grade" not in metric.depends_on
     ]
     for name, row in got.items():
         metric = declared("binary")[name]

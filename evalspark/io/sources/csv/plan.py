@@ -159,7 +159,7 @@ class CsvPlan:
         source, roles = self._source, self._roles
         mentioned = name.lower().replace("`", "``") in (source.where or "").lower()
         stated = name in (*roles.names, *source.number_columns)
-        return mentioned or stated or roles.others or bool(source.sql)
+        return mentioned or stated or roles.read is None or bool(source.sql)
 
     def _is_numbers(self, index: int) -> bool:
         values = set(self._values[index])
@@ -180,7 +180,8 @@ class CsvPlan:
             return CellType.LABEL
         if _among(name, roles.class_columns):
             return CellType.CLASS
-        guessed = not _among(name, roles.texts) and self._is_numbers(index)
+        is_text = _among(name, roles.texts) or (roles.keeps_all and not self._source.sql)
+        guessed = not is_text and self._is_numbers(index)
         return CellType.GUESSED_NUMBER if guessed else CellType.TEXT
 
     def _mark(self, index: int) -> str | None:

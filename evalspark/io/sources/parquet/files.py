@@ -14,10 +14,17 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evalspark.core.categories import with_noted_orders
 from evalspark.core.errors import InputError
 from evalspark.io.sources.parquet import schema as schemas
 from evalspark.io.sources.parquet.calendars import LegacyCalendar
-from evalspark.io.sources.parquet.footers import Footer, ParquetFile, common_schema, empty_columns
+from evalspark.io.sources.parquet.footers import (
+    Footer,
+    ParquetFile,
+    common_schema,
+    empty_columns,
+    stored_orders,
+)
 from evalspark.io.sources.parquet.partitions import Listing, folder_of, list_files, require_all_read
 from evalspark.io.sources.parquet.storage import File, Storage, split
 from evalspark.io.sources.parquet.table_files import TableFiles
@@ -76,6 +83,8 @@ class ParquetFiles:
         def footer(file: File) -> Footer:
             with _open(storage, file.address) as opened:
                 schema = schemas.table_schema(opened, columns)
+                if file.address == first:
+                    schema = with_noted_orders(schema, stored_orders(opened, columns))
                 return Footer(schema, empty_columns(opened, columns))
 
         stored = common_schema(map(footer, listing.files))
@@ -135,6 +144,22 @@ class ParquetFiles:
         names, coded = {name.lower() for name in columns}, pa.dictionary(pa.int32(), pa.string())
         fields = [
             item.with_type(coded) if item.name.lower() in names and item.type == "string" else item
+            for item in self.schema
+        ]
+        return replace(self, schema=pa.schema(fields, self.schema.metadata))
+
+    def with_stored_times(self) -> "ParquetFiles":
+        """The same rows with their nanoseconds and durations, which Spark's types would lose."""
+        with _open(self.storage, self.first_file) as opened:
+            stored = {
+                item.name: item.type
+                for item in opened.schema_arrow
+                if pa.types.is_duration(item.type) or getattr(item.type, "unit", None) == "ns"
+            }
+        fields = [
+            item
+            if item.name in self.partition_columns
+            else item.with_type(stored.get(item.name, item.type))
             for item in self.schema
         ]
         return replace(self, schema=pa.schema(fields, self.schema.metadata))
@@ -245,18 +270,19 @@ def _repeat(value: Any, kind: pa.DataType, rows: int) -> pa.Array:
 
 
 def _coalesce(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Small batches put together, since each batch costs its reader a fixed time."""
+    """Small batches put together in their order, since each costs its reader a fixed time."""
     waiting: list[pa.RecordBatch] = []
     rows = 0
     for batch in batches:
-        if batch.num_rows >= BATCH_ROWS // 4 or not batch.num_columns:
-            yield batch
-            continue
-        waiting.append(batch)
-        rows += batch.num_rows
-        if rows >= BATCH_ROWS // 2:
+        is_large = batch.num_rows >= BATCH_ROWS // 4 or not batch.num_columns
+        if not is_large:
+            waiting.append(batch)
+            rows += batch.num_rows
+        if waiting and (is_large or rows >= BATCH_ROWS // 2):
             yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
             waiting, rows = [], 0
+        if is_large:
+            yield batch
     if waiting:
         yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
 

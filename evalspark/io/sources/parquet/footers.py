@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evalspark.core.categories import declared_order, spellings
 from evalspark.io.sources.parquet.schema import is_named_or_inside, position
+
+_POLARS_ENUM = b"_PL_ENUM_VALUES2"
 
 
 def footer_length(end: bytes) -> int:
@@ -54,6 +57,37 @@ def empty_columns(file: ParquetFile, columns: Sequence[str] | None) -> set[str]:
             name = leaf.path if leaf.path in names else leaf.path.partition(".")[0]
             is_empty[name] = is_empty.get(name, True) and _has_no_value(file, index)
     return {name for name in names if is_empty.get(name)}
+
+
+def stored_orders(file: ParquetFile, columns: Sequence[str] | None) -> dict[str, list[str] | None]:
+    """Of the ordered columns among these. Polars lists the categories in the footer, while pandas
+    and Arrow leave them in the dictionary of each row group."""
+    used = None if columns is None else {name.lower() for name in columns}
+    orders: dict[str, list[str] | None] = {}
+    for field in ordered_columns(file):
+        if used is not None and field.name.lower() not in used:
+            continue
+        if listed := (field.metadata or {}).get(_POLARS_ENUM):
+            orders[field.name] = spellings(_enum_values(listed))
+        elif first := next(file.iter_batches(1, columns=[field.name], use_threads=False), None):
+            orders[field.name] = declared_order(first.column(0))
+    return orders
+
+
+def ordered_columns(file: ParquetFile) -> list[pa.Field]:
+    return [
+        field
+        for field in file.schema_arrow
+        if getattr(field.type, "ordered", False) or _POLARS_ENUM in (field.metadata or {})
+    ]
+
+
+def _enum_values(listed: bytes) -> Iterator[str]:
+    """Each follows its length and a semicolon."""
+    while listed:
+        length, _, rest = listed.partition(b";")
+        yield rest[: int(length)].decode()
+        listed = rest[int(length) :]
 
 
 def common_schema(footers: Iterator[Footer]) -> pa.Schema:

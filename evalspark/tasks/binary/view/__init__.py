@@ -8,6 +8,7 @@ from evalspark.tasks.binary.view import (
     calibration,
     cutoffs,
     findings,
+    grades,
     operating_points,
     panels,
     ranking,
@@ -47,7 +48,7 @@ OUTLINE = Outline(
         "threshold best_f1_threshold best_accuracy_threshold ks_threshold max_profit_threshold"
     ),
     write_threshold=cutoffs.printed,
-    proper_names=("Gini", "Brier", "Matthews", "Cohen's"),
+    proper_names=("Gini", "Brier", "Matthews", "Cohen's", "Hosmer-Lemeshow"),
     facts=(findings.facts,),
     findings=(findings.findings,),
     plots={
@@ -59,6 +60,7 @@ OUTLINE = Outline(
         "profit": Plot(targeting.profit, "profit", "each", needs="profit="),
         "ks": Plot(ranking.ks, "thresholds"),
         "calibration": Plot(calibration.chart, "lift", "each"),
+        "grades": Plot(grades.chart, "grades", needs="grade="),
         "decision_curve": Plot(
             calibration.decision_curve, "thresholds", "each", on_page=calibration.has_net_benefit
         ),
@@ -88,6 +90,7 @@ OUTLINE = Outline(
         ),
         SectionPlan("How well does the model rank?", ("roc", "pr", "scores", "ks", "confusion")),
         SectionPlan(_calibration_title, (_calibration, "decision_curve", calibration.table)),
+        SectionPlan("Does each grade keep to its rate?", ("grades", grades.table)),
     ),
     side_by_side=(
         *("comparison", "cost_ranges", "swap_sets"),
@@ -95,7 +98,7 @@ OUTLINE = Outline(
     ),
     text_tables=(
         *(tables.top_groups, tables.groups, tables.best_cut_offs, tables.bands),
-        *(calibration.failed_table, operating_points.swap_table),
+        *(calibration.failed_table, grades.table, operating_points.swap_table),
     ),
     shared_tables=(operating_points.table, tables.comparison, tables.cost_ranges),
     trends=TrendPlan(
@@ -115,8 +118,10 @@ OUTLINE = Outline(
         **dict.fromkeys(("lift", "top_lift", "calibration"), ("group",)),
         "roc": ("fpr", "tpr"),
         "bands": ("lower",),
+        "grades": ("mean_score",),
         "cost_ranges": ("cost_ratio_low",),
     },
+    category_columns={"grades": {"grade": "grade"}},
     styles=(f"{__package__}/control.css",),
     scripts=tuple(f"{__package__}/{script}.js" for script in names(_SCRIPTS)),
 )

@@ -14,18 +14,24 @@ def against_random(view: View) -> int:
     return evidence.sign_against(view, "roc_auc", 0.5)
 
 
+def has_ground(view: View, cut_off: cutoffs.CutOff) -> bool:
+    """A cut-off that the caller named needs none. One that the rows chose needs evidence."""
+    if cut_off.title not in (cutoffs.BEST_F1, cutoffs.HIGHEST_PROFIT) or against_random(view) > 0:
+        return True
+    return cut_off.title == cutoffs.HIGHEST_PROFIT and _pays_without_ranking(view, cut_off.rule)
+
+
 def answer(view: View) -> Answer | None:
-    """A cut-off that the caller named is described. One that the rows chose needs evidence."""
     cut_off, said = cutoffs.recommended(view), cutoffs.answer(view)
     if cut_off is None or said is None:
         return None
     if cut_off.title == cutoffs.BEST_F1:
-        return said if against_random(view) > 0 else _no_advice(view)
+        return said if has_ground(view, cut_off) else _no_advice(view)
     if cut_off.title != cutoffs.HIGHEST_PROFIT:
         return said
     points = cutoffs.threshold_rows(view)
     nobody, everybody = points[0]["profit"], points[-1]["profit"]
-    if against_random(view) < 1 and not _pays_without_ranking(view, cut_off.rule):
+    if not has_ground(view, cut_off):
         act = cutoffs.terms_of(view).acting
         plain = f" {act.capitalize()} everybody gives {f.money(everybody)}, "
         plain += f"and {act} nobody {f.money(nobody)}."

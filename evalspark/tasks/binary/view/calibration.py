@@ -216,7 +216,8 @@ def finding(view: View) -> Finding | None:
         details.append(f"That is on {view.units}.")
     if faults := _faults(view):
         lead = f"As probabilities, the scores {faults}."
-        return Finding(lead, " ".join([*details, "That does not harm the ranking."]), True)
+        details.append("That does not harm the ranking. The report's calibrator corrects it.")
+        return Finding(lead, " ".join(details), True)
     if error.value is None:
         return None
     p_values = np.array([row.get("p_value") for row in rows], float) * evidence.looks(view)

@@ -9,7 +9,7 @@ from evalspark.render.findings import against_majority, undefined
 from evalspark.render.outline import Finding
 from evalspark.render.paired import against_baseline, against_challengers, best_model
 from evalspark.render.tables import name
-from evalspark.tasks.binary.view import advice, calibration, cutoffs, operating_points
+from evalspark.tasks.binary.view import advice, calibration, cutoffs, grades, operating_points
 
 _STATED_AMOUNTS = "stated-amounts"  # the page hides such findings when a reader changes the amounts
 _GRADES = ((0.9, "excellent"), (0.8, "good"), (0.7, "mediocre"), (0.6, "poor"))
@@ -124,6 +124,7 @@ def findings(view: View) -> Iterator[Finding | None]:
     yield advice.answer(view)
     yield ranking(view)
     yield calibration.finding(view)
+    yield grades.finding(view)
     yield top_shares(view)
     yield from operating_points.findings(view)
     yield expected_profit(view)

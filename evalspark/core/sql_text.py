@@ -1,5 +1,6 @@
 """Names and values in Spark SQL, such that text stays text."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -37,3 +38,8 @@ def number(value: float) -> str:
     if value in (float("inf"), float("-inf")):
         return f"double('{value}')"
     return str(int(value)) if value == int(value) and abs(value) < 2**63 else repr(float(value))
+
+
+def double(value: float) -> str:
+    """Without the suffix, Spark would read a decimal, and compute with it in another way."""
+    return f"{float(value)!r}D" if math.isfinite(value) else number(value)

@@ -1,0 +1,1 @@
+"""Calibrators and decisions: what a report has learned about a score, to apply to new rows."""
