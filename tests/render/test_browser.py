@@ -205,7 +205,8 @@ def test_the_answer_for_typed_amounts_is_that_of_a_new_evaluation(visit, make, s
     enter(page, **typed)
     assert answer(page) != original
     # Only an evaluation knows the interval of the profit for these amounts.
-    assert answer(page) in re.sub(r" \(95% interval [^)]*\)", "", prose(after))
+    of_interval = r" \(95% interval [^)]*\)|, but its profit may be chance"
+    assert answer(page) in re.sub(of_interval, "", prose(after))
     assert page.locator("[data-topic=stated-amounts]:visible").count() == 0
     page.get_by_role("button", name="Restore the report's own").click()
     assert answer(page) == original

@@ -6,6 +6,7 @@ import pytest
 import evalspark as es
 from evalspark.io.store.opening import open_store
 from evalspark.report.display import trends_html, trends_text
+from tests.render.reader import downloaded
 from tests.render.samples import credit_rows, ignore_float_errors
 
 
@@ -37,6 +38,7 @@ def test_a_drop_is_dated_and_the_latest_run_is_told(store):
 def test_the_page_plots_each_run_with_its_interval(store, visit, tmp_path):
     page = visit(trends_html(store, tmp_path / "trends.html"))
     assert (tmp_path / "trends.html").exists()
+    assert {row["Model"] for row in downloaded(page, "p, latest run first")} == {"p"}
     chart = page.locator("figure", has_text="ROC AUC").locator(".plot")
     dots = chart.locator("circle").all()
     ring, *depths = [float(dot.get_attribute("cy").rstrip("%")) for dot in dots]

@@ -1,7 +1,7 @@
 // Every table can be copied into a spreadsheet, or downloaded as CSV, as plain numbers.
 const { currency: CURRENCY = "", amounts: statedAmounts = "{}" } = document.querySelector("main").dataset;
 const PLAIN_NUMBER = /^([-+]?)(\d+(?:\.\d+)?)(?:e([-+]?\d+))?(%| pt)?$/;
-const speaksOfProfit = (part) => /(?<!\p{L})profit/iu.test(part.textContent);
+const speaksOfProfit = (part) => /(?<!\p{L})(profit|earn)/iu.test(part.textContent);
 const scriptData = (table) => JSON.parse(table.dataset.script ?? "{}");
 // For a table that a script has worked out again, the amounts that it used.
 const amountsUsed = new WeakMap();

@@ -162,7 +162,8 @@ def horizons_table(view: View) -> DisplayTable | None:
     note = ""
     if unknown_rows := (view.value("rows") or 0) - sum(row["rows"] for row in rows.values()):
         note = f"It leaves out {f.plural(unknown_rows, 'row')} without a known horizon."
-    return table_of("At each horizon", list(rows.values()), columns, note)
+    deciding = (view.words(view.content.outline.main).title,)
+    return table_of("At each horizon", list(rows.values()), columns, note, deciding=deciding)
 
 
 def quantiles_table(view: View) -> DisplayTable | None:
@@ -203,7 +204,9 @@ def worst_series_table(view: View, most: int | None = None) -> DisplayTable | No
     columns += [(view.words(m).title, m, view.words(m).write) for m in metrics]
     columns.append(("Share of all error", "error_share", f.percent))
     order = "MASE" if view.settings["has_history"] else "their share of all error"
-    return table_of(f"The worst series, by {order}", view.rows("worst_series")[:most], columns)
+    deciding = ("MASE" if view.settings["has_history"] else "Share of all error",)
+    rows = view.rows("worst_series")[:most]
+    return table_of(f"The worst series, by {order}", rows, columns, deciding=deciding)
 
 
 # A report has only some of the metrics. A name after a star is a pattern, and so may be absent.
