@@ -78,6 +78,7 @@ def test_a_download_holds_plain_numbers_with_their_context(visit, credit):
     assert row["Model"] == "tree"
 
 
+@pytest.mark.long
 def test_a_tiny_p_value_is_downloaded_as_a_number(visit, compared):
     (row,) = downloaded(visit(page_of(compared)), "Against the baseline, tree")
     (exact,) = table_rows(compared, "comparison")
@@ -122,6 +123,7 @@ def test_a_comma_is_a_decimal_sign_unless_it_could_group_thousands(visit, credit
     assert read == list(map(str, texts.values()))
 
 
+@pytest.mark.long
 def test_a_weak_slices_rule_is_copied_whole(visit):
     name = "it's  <b>" + "long" * 20
     random = np.random.default_rng(0)

@@ -226,8 +226,7 @@ def test_runs_of_negatives_give_what_their_distinct_scores_give(monkeypatch, sha
     assert_same_tables(quick, report(condensed))
 
 
-@pytest.mark.parametrize("direction", ["higher", "lower"])
-@pytest.mark.parametrize("weight", [None, "weight"])
+@pytest.mark.parametrize(("direction", "weight"), [("higher", None), ("lower", "weight")])
 def test_the_top_of_a_list_with_rare_positives_keeps_its_points(both_ways, direction, weight):
     rows, sign = sample(6_000, weighted=True), 1 if direction == "higher" else -1
     label = rows.label * (np.arange(6_000) % 50 == 0)

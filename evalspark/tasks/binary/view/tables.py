@@ -110,7 +110,9 @@ def best_cut_offs(view: View) -> DisplayTable | None:
         ("Note", lambda row: cutoffs.broken_limit(view, row), plain),
     ]
     note = "The best cut-offs were chosen on these same rows, so expect less on new ones."
-    table = table_of("Cut-offs", rows, columns, note, deciding=("Rule", "Profit", "Precision", "Recall"))
+    table = table_of(
+        "Cut-offs", rows, columns, note, deciding=("Rule", "Profit", "Precision", "Recall")
+    )
     return following_amounts(view, table, rows, best=cutoffs.HIGHEST_PROFIT)
 
 
