@@ -376,3 +376,27 @@ def over_vector(how: str, values: Expr, size: int, *compared: Expr) -> Expr:
     missing), or "count_above" or "count_equal" with a value to compare.
     """
     return Expr("over_vector", how, size, values, *compared)
+
+
+# Lists of names: arrays of text or numbers, which stand for sets.
+
+AROUND_A_LIST = r"(?s)^\s*[\[{](.*)[\]}]\s*$"
+AROUND_A_NAME = " \t\r\n\"'"
+POINT_ZERO = r"^(-?[0-9]+)[.]0*$"
+
+
+def listed_names(value: Expr, separator: str) -> Expr:
+    """Text such as `a|b` or `['a', 'b']` as a list. Null gives one empty name, as "" does.
+
+    `separator` is a regular expression, which Arrow and Java must read alike. A whole number loses
+    its decimal point.
+    """
+    return Expr("listed_names", value, separator)
+
+
+def indicators(names: Expr, spellings: Sequence[Sequence[Any]], kind: str) -> Expr:
+    """A vector with a 1 for each class of which the list holds a spelling, and else a 0.
+
+    `kind` is the type in which they are compared: "string", "long" or "double".
+    """
+    return Expr("indicators", names, tuple(map(tuple, spellings)), kind)

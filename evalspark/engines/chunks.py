@@ -189,7 +189,8 @@ def _resized(batches: Iterable[pa.RecordBatch], size: int, factor: int) -> Itera
 
 
 def _chunk_value(value: Any) -> Any:
-    if isinstance(value, pa.Array) and pa.types.is_list(value.type):
+    is_list = isinstance(value, pa.Array) and pa.types.is_list(value.type)
+    if is_list and value.type.value_type == pa.float64():
         return from_lists(value)
     is_text = isinstance(value, pa.DictionaryArray) and value.type.value_type == pa.string()
     return value if is_text else as_numpy(value)

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalspark.core.expressions import is_not_null, number, text
 from evalspark.engines.dataset import Dataset, InputColumn
@@ -48,6 +49,17 @@ class ClassNames:
             exact = Decimal(name)
             name = str(int(exact)) if exact == int(exact) else repr(float(exact))
         return _TRUTH.get(name.lower(), name) if self.boolean else name
+
+    def of_each(self, values: pa.Array) -> pa.Array:
+        """For many values at once. Null and NaN have no name."""
+        if pa.types.is_integer(values.type) and not self.boolean:
+            return values.cast(pa.string())
+        if values.type in (pa.string(), pa.large_string()) and self == ClassNames():
+            may_change = pc.match_substring_regex(values, r"^(\+|-0|-?[0-9]+\.0+$)")
+            if not pc.any(may_change).as_py():
+                return values.cast(pa.string())
+        names = [None if v is None or v != v else self.of(v) for v in values.to_pylist()]
+        return pa.array(names, pa.string())
 
 
 def _plain(value: Any) -> Any:

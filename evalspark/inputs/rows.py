@@ -165,6 +165,11 @@ class Rows:
             self._sampled = self.slices.look_ahead(scan, self.max_slices)
         return replace(scan, sampled_slices=self._sampled)
 
+    def only_valid(self, scan: Scan) -> Scan:
+        """After the first scan: this one without the invalid rows, and without the test."""
+        kept = self.kept_where(self.valid) if self.totals[0]["invalid_rows"] else self.kept
+        return replace(scan, values={**scan.values, "valid": TRUE}, kept=kept)
+
     def with_clusters(self, scan: Scan) -> Scan:
         """The scan with the value `cluster`, if there are clusters. It costs a hash."""
         if self.cluster is None:

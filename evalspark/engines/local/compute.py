@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from evalspark.core.clusters import cluster_group, sketch_bit
 from evalspark.core.expressions import COMPARISONS, Expr
 from evalspark.core.numbering import encoded
-from evalspark.engines.local import clusters, vectors
+from evalspark.engines.local import clusters, name_lists, vectors
 from evalspark.engines.local.fusion import FUSED, fused
 from evalspark.engines.local.periods import period_starts
 from evalspark.engines.local.vectors import Vectors, decoded
@@ -350,4 +350,6 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "vector_of": vectors.from_columns,
     "length": vectors.length,
     "entry": vectors.entry,
+    "listed_names": name_lists.listed_names,
+    "indicators": name_lists.indicators,
 }

@@ -11,7 +11,16 @@ from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
 from evalspark.core.clusters import GROUPS, SKETCH_BITS
-from evalspark.core.expressions import COMPARISONS, MISSING, WHOLE_NUMBER_TEXT, Expr, element
+from evalspark.core.expressions import (
+    AROUND_A_LIST,
+    AROUND_A_NAME,
+    COMPARISONS,
+    MISSING,
+    POINT_ZERO,
+    WHOLE_NUMBER_TEXT,
+    Expr,
+    element,
+)
 from evalspark.engines.spark.periods import period_starts
 from evalspark.io.spark.columns import col, column_at, index_in, literal_array
 
@@ -197,6 +206,21 @@ def _over_vector(of: Compile, how: str, size: int, values: Expr, *compared: Expr
     return F.aggregate(of(values), F.lit(0.0), lambda total, part: total + part)
 
 
+def _listed_names(text: Column, separator: str) -> Column:
+    inner = F.regexp_replace(F.coalesce(text.cast("string"), F.lit("")), AROUND_A_LIST, "$1")
+    return F.transform(
+        F.split(inner, separator),
+        lambda name: F.regexp_replace(F.btrim(name, F.lit(AROUND_A_NAME)), POINT_ZERO, "$1"),
+    )
+
+
+def _indicators(names: Column, spellings: Sequence[Sequence[Any]], kind: str) -> Column:
+    def flag(options: Column) -> Column:
+        return F.when(F.arrays_overlap(names.cast(f"array<{kind}>"), options), 1.0).otherwise(0.0)
+
+    return F.transform(literal_array(spellings, f"array<{kind}>"), flag)
+
+
 _LOGIC: dict[str, Callable[..., Column]] = {
     "and": operator.and_,
     "or": operator.or_,
@@ -260,5 +284,7 @@ _FROM_COLUMNS: dict[str, Callable[..., Column]] = {
     "vector": lambda value: value.cast("array<double>"),
     "ml_vector": _ml_array,
     "vector_of": F.array,
+    "listed_names": _listed_names,
+    "indicators": _indicators,
     "entry": lambda values, key: F.try_element_at(values, key).cast("double"),
 }

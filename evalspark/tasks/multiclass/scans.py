@@ -27,6 +27,7 @@ from evalspark.engines.together import Companion
 from evalspark.inference.paired import Baseline
 from evalspark.inference.sums import of_baseline
 from evalspark.inputs.classes import spellings
+from evalspark.inputs.probabilities import unlisted_key
 from evalspark.inputs.rows import Rows, Rule
 from evalspark.tasks.binary.passes import BinaryScan
 from evalspark.tasks.binary.state import class_fields
@@ -176,10 +177,7 @@ class MulticlassScan:
                     "order of classes."
                 )
             if total["unlisted"]:
-                raise InputError(
-                    f"A row's probabilities for {name!r} have a key that is not among "
-                    f"{listing(classes, 10)}. Pass classes= with all of them."
-                )
+                raise unlisted_key(name, classes)
 
     @property
     def sample(self) -> np.ndarray | None:
