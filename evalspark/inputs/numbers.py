@@ -29,6 +29,10 @@ class Number(NamedTuple):
     rest: Expr = e.ZERO
     odd_length: Expr = USUAL_LENGTH
 
+    @property
+    def value(self) -> Expr:
+        return self.leading if self.rest == e.ZERO else self.leading + self.rest
+
     def minus(self, other: "Number") -> Expr:
         return (self.leading - other.leading) + (self.rest - other.rest)
 

@@ -209,7 +209,8 @@ def comparison_table(view: View, also: Sequence[str] = ()) -> DisplayTable | Non
     """The tests of the main metrics, and `also` these. All metrics lists the other differences."""
     glossary, outline, rows = view.content.glossary, view.content.outline, []
     names = (*outline.main_metrics, *outline.slice_metrics, *also)
-    shown = {glossary.difference_name(metric) or metric for metric in names}
+    telling = [metric for metric in names if outline.condition(view, metric) is not None]
+    shown = {glossary.difference_name(metric) or metric for metric in telling}
     for peer in view.peers():
         tests = [row for row in peer.rows("comparison") if _difference_name(view, row) in shown]
         by_metric = {row["metric"]: row for row in tests}

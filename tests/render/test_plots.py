@@ -61,7 +61,10 @@ PLOTS = {
     "compared": (f"{OF_PROBABILITIES} operating_points swap_sets comparison cost_ranges", NO_VALUE),
     "rare": (f"{OF_PROBABILITIES} value top_lift", {}),
     "stability": ("stability", {}),
-    "regression": ("residuals deciles errors comparison slices", {}),
+    "regression": (
+        "residuals deciles errors comparison slices",
+        {"lorenz": "some labels are negative"},
+    ),
     "multiclass": ("confusion classes slices", {}),
     "many_classes": ("confusion classes", {}),
     "selection": ("coefficients steps", {}),

@@ -39,7 +39,9 @@ def test_each_period_is_the_report_of_its_rows_and_merges_with_ordinary_ones(fun
     assert list(periods) == ["2026-12-30", "2026-12-31", "2027-01-01"]
     alone = {day: evaluate(ROWS[days == day]) for day in periods}
     for day, report in periods.items():
-        assert_same_tables(report, alone[day], skip=("buckets", "cells", "cumulative_response"))
+        assert_same_tables(
+            report, alone[day], skip=("buckets", "ratio_buckets", "cells", "cumulative_response")
+        )
     mixed = es.merge([alone["2026-12-30"], periods["2026-12-31"], periods["2027-01-01"]])
     assert mixed.to_dict() == pytest.approx(es.merge(alone.values()).to_dict())
 

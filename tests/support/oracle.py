@@ -119,6 +119,14 @@ def regression(label, prediction, repeats):
     }
 
 
+def gini(label, prediction, weight=1.0):
+    """1 less twice the area under the Lorenz curve, with equal predictions pooled."""
+    tied = np.unique(prediction, return_inverse=True)[1]
+    weight = np.broadcast_to(weight, len(tied))
+    x, y = (np.r_[0, np.bincount(tied, each).cumsum()] for each in (weight, weight * label))
+    return 1 - 2 * metrics.auc(x / x[-1], y / y[-1])
+
+
 def multiclass(label, p, weight):
     """`label` holds the number of a column of the probabilities `p`."""
     label, weight = np.asarray(label), np.asarray(weight)

@@ -14,6 +14,8 @@ from evalspark.inference.intervals import Uncertainty
 from evalspark.inference.jackknife import slice_positions
 from evalspark.inference.paired import ONE_ROW, Baseline, difference_metric, paired_table
 from evalspark.tasks.regression import metrics
+from evalspark.tasks.regression.deviance import SQUARED_GAP_W2, deviances, unexplained_deviance
+from evalspark.tasks.regression.gini import ginis, observed_and_expected
 from evalspark.tasks.regression.median import Gaps
 from evalspark.tasks.regression.statistics import SufficientStatistics
 from evalspark.tasks.regression.totals import RESIDUAL, Ratio, Totals
@@ -55,7 +57,14 @@ def paired_variances(f: SufficientStatistics, baseline: Baseline) -> pa.Table:
         "median_ae": _of_median(f, baselines),
         "mape": _of_ratio(f, baselines, metrics.relative_errors, _RELATIVE_W2),
         "wape": _of_ratio(f, baselines, metrics.errors_per_label, _ABSOLUTE[2]),
+        "observed_expected": _of_observed_expected(f, baselines),
+        "gini": _of_gini(f, baselines),
     }
+    if f.power == 0:
+        variances |= {"deviance": variances["mse"], "d2": variances["r2"]}
+    elif f.power:
+        for name, ratio_of in (("deviance", deviances), ("d2", unexplained_deviance(f.power))):
+            variances[name] = _of_ratio(f, baselines, ratio_of, SQUARED_GAP_W2)
     table = paired_table(f.keys, {name: Uncertainty(each) for name, each in variances.items()})
     rows = np.tile(f.effective_rows.ravel(), len(variances))
     notes = np.select(
@@ -96,6 +105,27 @@ def _of_rmse(f: SufficientStatistics, baselines: np.ndarray) -> np.ndarray:
     of_gap = ours * theirs * _mean_gap(f.totals, _SQUARED).variance(rows)
     variance = of_gap + (ours - theirs) * (scaled - scaled[baselines])
     return np.where(variance <= _ROUNDING * of_gap, 0.0, variance)
+
+
+def _of_observed_expected(f: SufficientStatistics, baselines: np.ndarray) -> np.ndarray:
+    """A row moves the difference by a*label + b*ours + c*theirs. The square of that follows from
+    the squares of the three, and of the gaps between them."""
+    ratio, errors = observed_and_expected(f.totals), metrics.signed_errors(f.totals).xx
+    inverse, slope = 1 / ratio.denominator, ratio.value / ratio.denominator
+    a, b, c = inverse - inverse[baselines], -slope, slope[baselines]
+    squares = (a + b + c) * (a * ratio.xx + b * ratio.yy + c * ratio.yy[baselines])
+    gaps = a * b * errors + a * c * errors[baselines] + b * c * f.totals[_SIGNED_W2]
+    rows = f.effective_rows
+    variance = np.where(f.totals[_SIGNED_W2] == 0, 0.0, np.maximum(squares - gaps, 0))
+    return np.where(rows > 1 + _ROUNDING, variance * rows / (rows - 1), np.nan)
+
+
+def _of_gini(f: SufficientStatistics, baselines: np.ndarray) -> np.ndarray:
+    """The pairing scan tells what share of the two variances is left in the difference."""
+    variance = ginis(f).uncertainty.variance
+    both = variance + variance[baselines]
+    share = f.of_pairing("squared_gini_gap") / f.of_pairing("squared_gini_influence")
+    return np.where((both == 0) | (share <= _ROUNDING**2), 0.0, both * share)
 
 
 def _of_median(f: SufficientStatistics, baselines: np.ndarray) -> np.ndarray:

@@ -128,6 +128,15 @@ MOMENTS = ((WEIGHT, _OFFSET, LABEL_MOMENTS), _OFFSETS_W2, _SQUARED_ERROR_BY_OFFS
 spread_metric = partial(metric, needs=(LABEL_MOMENTS,))
 
 
+def label_total(t: Totals) -> np.ndarray:
+    return t[_OFFSET] + t.label_centre * t[WEIGHT]
+
+
+def label_moments_w2(t: Totals) -> list[np.ndarray]:
+    """The sums of the squared weight times the 0th, 1st and 2nd power of the label."""
+    return shifted([t[field] for field in _OFFSETS_W2[:3]], t.label_centre)
+
+
 def _around_mean(t: Totals, moments: tuple[Field, ...]) -> list[np.ndarray]:
     """The centre is the mean label only as nearly as a double can be."""
     rest = row_sums(t[_OFFSET]) / row_sums(t[WEIGHT])
@@ -236,14 +245,13 @@ def mape(f: SufficientStatistics) -> Estimate:
     return Estimate(ratio.value, _ALL_ZERO, notes=notes, influence=f.influence(relative_errors))
 
 
-_ABSOLUTE_LABEL = _of_errors("absolute_label_sum", _label_size)
+ABSOLUTE_LABEL = _of_errors("absolute_label_sum", _label_size)
 _ERROR_BY_LABEL_W2 = _w2("absolute_error_label_sum", abs(_error) * _label_size)
 
 
 def errors_per_label(t: Totals) -> Ratio:
-    squared_labels = shifted([t[field] for field in _OFFSETS_W2[:3]], t.label_centre)[2]
-    products = t[_SQUARED_ERROR_W2], t[_ERROR_BY_LABEL_W2], squared_labels
-    return Ratio(t.absolute(_ERROR), t[_ABSOLUTE_LABEL], *products)
+    products = t[_SQUARED_ERROR_W2], t[_ERROR_BY_LABEL_W2], label_moments_w2(t)[2]
+    return Ratio(t.absolute(_ERROR), t[ABSOLUTE_LABEL], *products)
 
 
 @metric(

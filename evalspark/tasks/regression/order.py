@@ -12,6 +12,7 @@ from evalspark.tasks.regression.totals import Ratio, with_stand_in
 
 BINS = 40
 DECILE_SUMS = "offset_sum", "label_weight_w2", "offset_sum_w2", "squared_offset_sum_w2"
+_HEAVY_SHARE, _PARTS = 0.02, 4_096
 _TENTHS = np.arange(1, 11) / 10
 
 
@@ -57,43 +58,78 @@ def decile_buckets(predictions: SortedBuckets) -> np.ndarray:
     return predictions.locate("weight", _TENTHS * predictions.total("weight"))
 
 
+def on_a_decile_edge(ranked: SortedBuckets) -> np.ndarray:
+    on_edge = np.zeros_like(ranked.real)
+    np.put_along_axis(on_edge, decile_buckets(ranked)[:, :-1], True, axis=1)
+    return on_edge
+
+
+def parts_needed(ranked: SortedBuckets, deciding: np.ndarray | None) -> np.ndarray:
+    """Into how many parts to split the open buckets that are heavy or `deciding`; 0 for others."""
+    share = ranked["weight"] / ranked.total("weight")
+    parts = np.where(share > _HEAVY_SHARE, 2_000 * share, 0.0)
+    if deciding is not None:
+        parts[deciding] = _PARTS
+    return parts * ranked.has_multiple_scores
+
+
+class Tenths(NamedTuple):
+    """`low` and `high` are each one's scores. `columns` are those on its rows and their labels."""
+
+    parts: Parts
+    low: np.ndarray
+    high: np.ndarray
+    columns: dict[str, np.ndarray]
+
+    def mean(self, name: str) -> np.ndarray:
+        return self.parts.sums(name) / self.columns["count"]
+
+
 def deciles(predictions: SortedBuckets, groups: GroupedBuckets | None) -> dict[str, np.ndarray]:
-    """Tenths from the lowest prediction up. Equal predictions on a cut are shared pro rata.
+    each = tenths(predictions, groups, predictions["label_centre"][:, :1])
+    mean = np.clip(each.mean("score_sum"), each.low, each.high)
+    return each.columns | {
+        "min_prediction": each.low,
+        "max_prediction": each.high,
+        "mean_prediction": mean,
+    }
+
+
+def tenths(ranked: SortedBuckets, groups: GroupedBuckets | None, centre: Any) -> Tenths:
+    """From the lowest score up. Equal scores on a cut are shared pro rata.
 
     An open bucket goes whole to the nearer side, so that each group's figures are exact.
     """
-    total, bucket = predictions.total("weight"), decile_buckets(predictions)
+    total, bucket = ranked.total("weight"), decile_buckets(ranked)
     before, weight = (
-        pick(predictions.running("weight"), bucket),
-        pick(predictions["weight"], bucket),
+        pick(ranked.running("weight"), bucket),
+        pick(ranked["weight"], bucket),
     )
     fraction = np.clip((_TENTHS * total - before) / weight, 0, 1)
     fraction = np.where(
-        pick(predictions.has_multiple_scores, bucket) | (fraction > 1 - SLACK),
+        pick(ranked.has_multiple_scores, bucket) | (fraction > 1 - SLACK),
         fraction.round(),
         fraction,
     )
     ends = before + fraction * weight
     starts = np.hstack([np.zeros_like(total), ends[:, :-1]])
     count = np.where(ends - starts > SLACK * total, ends - starts, 0.0)
-    low = pick(predictions["min_score"], predictions.locate("weight", starts, side=1))
-    high = pick(predictions["max_score"], predictions.locate("weight", ends))
-    parts = Parts(predictions, bucket, fraction)
+    low = pick(ranked["min_score"], ranked.locate("weight", starts, side=1))
+    high = pick(ranked["max_score"], ranked.locate("weight", ends))
+    parts = Parts(ranked, bucket, fraction)
     offset, variance, rows = parts.mean_offset()
     effect, freedom = (1.0, rows - 1) if groups is None else _design_effect(groups, ends)
     variance = np.where(variance * effect > 0, variance * effect, np.nan)
     reach = intervals.reach(variance, np.fmax(np.fmin(freedom, rows - 1), 1))
-    label = predictions["label_centre"][:, :1] + offset
-    return {
+    label = centre + offset
+    columns = {
         "group": np.arange(1, 11),
         "count": count,
-        "min_prediction": low,
-        "max_prediction": high,
-        "mean_prediction": np.clip(parts.sums("score_sum") / count, low, high),
         "mean_label": label,
         "mean_label_ci_low": label - reach,
         "mean_label_ci_high": label + reach,
     }
+    return Tenths(parts, low, high, columns)
 
 
 def _design_effect(groups: GroupedBuckets, ends: np.ndarray) -> tuple[Any, Any]:

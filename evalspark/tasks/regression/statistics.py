@@ -1,6 +1,6 @@
 """What the regression metrics are computed from, and how that varies between samples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,13 +56,24 @@ class SufficientStatistics:
     """Of the models and slices in `keys`. Each figure is one column, with a row for each.
 
     `buckets`, and any `grouped` ones of the groups of clusters, have `SLICE`. Within either, the
-    labels of a slice have one centre.
+    labels of a slice have one centre. `further` has the rows of the Gini's further scans, with
+    `SLICE` too.
     """
 
     def __init__(
-        self, keys: pa.Table, buckets: pa.Table, grouped: pa.Table | None, is_weighted: bool
+        self,
+        keys: pa.Table,
+        buckets: pa.Table,
+        grouped: pa.Table | None,
+        further: pa.Table,
+        settings: Mapping[str, Any],
     ) -> None:
-        self.keys, self.is_weighted = keys, is_weighted
+        self.keys, self._further, self.power = keys, further, settings["tweedie_power"]
+        self.is_weighted = bool(settings["weight"] or settings["exposure"])
+        outcome = numbers(buckets, "offset_sum") + numbers(buckets, "label_centre") * numbers(
+            buckets, "weight"
+        )
+        buckets = with_columns(buckets, outcome=outcome)
         self.buckets, self._grouped, count = buckets, grouped, len(keys)
         self._is_residual = numbers(buckets, "axis") == RESIDUAL
         self.totals = Totals(buckets, numbers(buckets, SLICE), (count, 1))
@@ -116,7 +127,7 @@ class SufficientStatistics:
 
     def sorted_along(self, axis: int) -> Iterator[tuple[SortedBuckets, GroupedBuckets | None]]:
         """Batches of slices, whose keys have `SLICE`, each with those of any groups of clusters."""
-        for ranked in along(axis, self.buckets, ["model", SLICE]):
+        for ranked in along(axis, self.buckets, ["model", "slicing", SLICE]):
             if self._grouped is None:
                 yield ranked, None
                 continue
@@ -130,6 +141,35 @@ class SufficientStatistics:
     @cached
     def residuals(self) -> list[tuple[SortedBuckets, GroupedBuckets | None]]:
         return list(self.sorted_along(RESIDUAL))
+
+    @cached
+    def predictions(self) -> list[tuple[SortedBuckets, GroupedBuckets | None]]:
+        return list(self.sorted_along(PREDICTION))
+
+    @cached
+    def sorted_predictions(self) -> list[SortedBuckets]:
+        """Of the slices whose predictions an exact pass has sorted."""
+        if "area" not in self._further.column_names:
+            return []
+        rows = self._further.filter(self._further["area"].is_valid())
+        return list(
+            along(
+                PREDICTION,
+                with_columns(rows, axis=np.full(len(rows), PREDICTION)),
+                ["model", "slicing", SLICE],
+            )
+        )
+
+    def of_pairing(self, name: str) -> np.ndarray:
+        """A sum of the scan that pairs the Ginis. NaN where that has not seen all rows."""
+        if name not in self._further.column_names:
+            return np.full_like(self.weight, np.nan)
+        pairs = self._further.filter(self._further[name].is_valid())
+        rows, sums = (
+            np.bincount(numbers(pairs, SLICE), numbers(pairs, n), len(self.keys))[:, None]
+            for n in ("rows", name)
+        )
+        return np.where(rows == self.rows, sums, np.nan)
 
     @cached
     def absolute_errors(self) -> list[tuple[np.ndarray, AbsoluteErrors]]:

@@ -1,6 +1,7 @@
 """Regression buckets of whole slices to the report's tables, and to the splits they need first."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,24 +9,24 @@ import pyarrow as pa
 from evalspark.core import schemas
 from evalspark.core.arrays import ignore_float_errors, numbers, stacked, with_columns
 from evalspark.core.buckets import PLACE, SPLIT_K, compacted, to_split
-from evalspark.core.keys import group_numbers, split_slices
+from evalspark.core.keys import group_numbers
 from evalspark.core.metric import Metric
 from evalspark.core.sorted_buckets import SortedBuckets
 from evalspark.core.state import ROW_COUNTS, StateSchema
-from evalspark.inference.jackknife import split_groups
 from evalspark.inference.metrics_table import metric_tables
 from evalspark.inference.paired import Baseline
 from evalspark.tasks.regression import order
+from evalspark.tasks.regression.deviance import DEVIANCE
 from evalspark.tasks.regression.differences import paired_variances
+from evalspark.tasks.regression.gini import AMOUNTS, lorenz_table
+from evalspark.tasks.regression.lorenz import LORENZ
 from evalspark.tasks.regression.median import AbsoluteErrors
 from evalspark.tasks.regression.metrics import METRICS, MOMENTS
-from evalspark.tasks.regression.state import is_spread_lost, recentred
-from evalspark.tasks.regression.statistics import SLICE, SufficientStatistics, along
+from evalspark.tasks.regression.state import is_spread_lost, recentred, statistics_of
+from evalspark.tasks.regression.statistics import SLICE, along
 from evalspark.tasks.regression.totals import PREDICTION, RESIDUAL
 
-_HEAVY_SHARE = 0.02
-_PARTS = 4_096
-
+ALL_METRICS = [*METRICS, *DEVIANCE, *AMOUNTS]
 REGRESSION = {
     "metrics": schemas.METRICS,
     "residuals": schemas.columns("lower upper count share"),
@@ -33,6 +34,7 @@ REGRESSION = {
         "group:int count min_prediction max_prediction mean_prediction mean_label "
         "mean_label_ci_low mean_label_ci_high"
     ),
+    "lorenz": LORENZ,
 }
 
 
@@ -62,11 +64,8 @@ def splits(
     centred, chosen = with_columns(centred, is_lost=is_lost), []
     for axis in (RESIDUAL, PREDICTION):
         for ranked in along(axis, centred, names):
-            share = ranked["weight"] / ranked.total("weight")
-            parts = np.where(share > _HEAVY_SHARE, 2_000 * share, 0.0)
-            if exact:
-                parts[_deciding(axis, ranked)] = _PARTS
-            finer = ranked.has_multiple_scores & (parts > 1) & (axis in ordered_axes)
+            parts = order.parts_needed(ranked, _deciding(axis, ranked) if exact else None)
+            finer = (parts > 1) & (axis in ordered_axes)
             chosen.append(to_split(centred.take(ranked.index[finer]), parts[finer]))
             again = centred.take(ranked.index[ranked["is_lost"] & ~finer])
             chosen.append(again.append_column(SPLIT_K, again["k"]))
@@ -76,16 +75,7 @@ def splits(
 def _deciding(axis: int, ranked: SortedBuckets) -> np.ndarray:
     if axis == RESIDUAL:
         return AbsoluteErrors(ranked).may_hold_median
-    on_edge = np.zeros_like(ranked.real)
-    np.put_along_axis(on_edge, order.decile_buckets(ranked)[:, :-1], True, axis=1)
-    return on_edge
-
-
-def _statistics(buckets: pa.Table, names: list[str], is_weighted: bool) -> SufficientStatistics:
-    keys, slices = split_slices(buckets, names)
-    whole, grouped = split_groups(with_columns(buckets, **{SLICE: slices}))
-    # A slice's groups share a centre already, since only scans that split buckets mix centres.
-    return SufficientStatistics(keys, recentred(whole, [SLICE]), grouped, is_weighted)
+    return order.on_a_decile_edge(ranked)
 
 
 def _table(keys: pa.Table, ranked: SortedBuckets, name: str, values: dict) -> pa.Table:
@@ -96,9 +86,9 @@ def _table(keys: pa.Table, ranked: SortedBuckets, name: str, values: dict) -> pa
 
 @ignore_float_errors
 def metrics_alone(
-    buckets: pa.Table, names: list[str], metrics: Sequence[Metric], is_weighted: bool
+    buckets: pa.Table, names: list[str], metrics: Sequence[Metric], settings: Mapping[str, Any]
 ) -> dict[str, pa.Table]:
-    figures = _statistics(buckets, names, is_weighted)
+    figures = statistics_of(buckets, names, settings)
     return metric_tables(figures.keys, metrics, figures, figures.jackknife)
 
 
@@ -108,14 +98,14 @@ def reduce(
     names: list[str],
     schema: StateSchema,
     baseline: Baseline | None,
-    is_weighted: bool,
+    settings: Mapping[str, Any],
 ) -> dict[str, pa.Table]:
     """For `paired` it takes a `baseline`, and all models of a slice, each row's in `member`."""
     if baseline:
         buckets = with_columns(buckets, model=numbers(buckets, "member"))
-    figures = _statistics(buckets, names, is_weighted)
+    figures = statistics_of(buckets, names, settings)
     keys = figures.keys
-    tables = metric_tables(keys, METRICS, figures, figures.jackknife)
+    tables = metric_tables(keys, ALL_METRICS, figures, figures.jackknife)
     if baseline:
         tables["paired"] = paired_variances(figures, baseline)
     bins = pa.concat_tables(
@@ -125,10 +115,11 @@ def reduce(
     lower, upper, count = (numbers(bins, name) for name in ("lower", "upper", "count"))
     deciles = pa.concat_tables(
         _table(keys, ranked, "deciles", order.deciles(ranked, groups))
-        for ranked, groups in figures.sorted_along(PREDICTION)
+        for ranked, groups in figures.predictions
     )
     return tables | {
         "residuals": bins.filter((lower < upper) | (count > 0)),
         "deciles": deciles.filter(numbers(deciles, "count") > 0),
+        "lorenz": lorenz_table(figures),
         "buckets": compacted(figures.buckets, [SLICE], ["weight"], schema),
     }

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalspark.core import schemas
-from evalspark.core.expressions import Expr, constant, is_finite, variable, where
+from evalspark.core.expressions import constant, is_finite, variable, where
 from evalspark.core.sql_metric import Metric
 from evalspark.core.state import StateSchema
 from evalspark.core.table import Table
@@ -17,27 +17,43 @@ from evalspark.engines.grouping import Counted, count_by_group
 from evalspark.engines.opening import Scratch
 from evalspark.engines.refining import GridScan
 from evalspark.engines.scan import Grid, Scan
+from evalspark.engines.state import State
 from evalspark.evaluation import Evaluation
 from evalspark.inference.metrics_table import overall_rows
 from evalspark.inference.paired import COMPARISON, baseline_among
 from evalspark.inputs.columns import numeric
 from evalspark.inputs.numbers import Number, add_predictions
-from evalspark.inputs.rows import NOT_FINITE, Rows
+from evalspark.inputs.rows import NOT_FINITE, Rows, Rule
 from evalspark.report.report import Report
 from evalspark.settings.setting import Options
 from evalspark.settings.shared import MAX_SLICES
 from evalspark.sql_metrics.arguments import Outcomes, numeric_outcomes
 from evalspark.task import Finished, States, Stored, Task, Wanted, inference_tables, with_groups_of
+from evalspark.tasks.regression.deviance import convex_label, domain_rules, unit_deviance
 from evalspark.tasks.regression.differences import PAIRED
-from evalspark.tasks.regression.metrics import LABEL_MOMENTS, METRICS, MOMENTS
+from evalspark.tasks.regression.double_lift import (
+    DOUBLE_LIFT,
+    RATIO_BUCKETS,
+    count_ratios,
+    double_lift_table,
+    stored_ratios,
+)
+from evalspark.tasks.regression.gini_scans import (
+    GINI_PAIRS,
+    by_prediction,
+    gini_pairs,
+    sorted_predictions,
+)
+from evalspark.tasks.regression.metrics import LABEL_MOMENTS, MOMENTS
 from evalspark.tasks.regression.settings import SETTINGS
 from evalspark.tasks.regression.state import is_spread_lost, regression_state
-from evalspark.tasks.regression.tables import REGRESSION, metrics_alone, reduce, splits
+from evalspark.tasks.regression.tables import ALL_METRICS, REGRESSION, metrics_alone, reduce, splits
 from evalspark.tasks.regression.totals import PREDICTION, RESIDUAL
 from evalspark.tasks.regression.view import OUTLINE
 
 _OVERALL_K, _SLICE_K = 8, 6
 _FEWEST_ROWS = 10
+_EXACT_GINI_ROWS = 100_000
 
 
 def evaluate_regression(
@@ -45,6 +61,8 @@ def evaluate_regression(
     label: str,
     prediction: str | Sequence[str] | Mapping[str, Any],
     *,
+    exposure: str | None = None,
+    tweedie_power: float | None = None,
     weight: str | None = None,
     frequency: Any = None,
     cluster: Any = None,
@@ -73,44 +91,61 @@ def evaluate_regression(
     Args:
         label: the column with the true value.
         prediction: a column of numbers or of arrays of one, a list of them, or {model: column}.
+        exposure: a column such as the years insured. The label is a total over it, and the
+            prediction a rate. Every figure is then of the label's rate, weighted by the exposure.
+        tweedie_power: adds `deviance` and `d2`. 1 is Poisson, 2 is gamma, and in between lie
+            amounts that are often 0. A label or prediction outside its domain is invalid.
         baseline: the model to compare the others with, row by row.
-        exact: whether `median_ae` and the deciles' edges are exact, which takes further scans.
-            By default they are up to 1,000,000 rows. Every other metric is always exact.
+        exact: whether `median_ae`, `gini` and the tenths' edges are exact, which takes further
+            scans. By default they are up to 1,000,000 rows; `gini` up to 100,000 if there is no
+            `exposure` or `tweedie_power`. Every other metric is always exact.
 
     The other arguments are those of `evaluate_binary`.
     """
     return run(TASK, df, locals())
 
 
-def _read(rows: Rows, options: Options) -> dict[str, Expr]:
-    """Each model's error."""
-    actual, predicted = add_predictions(rows, options["label"], options["prediction"])
-    rows.values |= {"label": actual.leading, "label_rest": actual.rest}
+class Columns(NamedTuple):
+    """`label` is as it stands in the input, and `rate` is that over any exposure."""
+
+    label: Number
+    rate: Number
+    predictions: dict[str, Number]
+
+
+def _read(rows: Rows, options: Options) -> Columns:
+    label, predicted = add_predictions(rows, options["label"], options["prediction"])
+    rate = label
+    if options["exposure"] is not None:
+        rows.settings["exposure"], exposure = numeric(rows.data, options["exposure"], "exposure")
+        is_usable, fault = (
+            (exposure > 0) & is_finite(exposure),
+            "null, NaN, infinite, 0 or negative",
+        )
+        rows.rules.append(Rule("exposure", rows.settings["exposure"], is_usable, fault))
+        rate, rows.values["weight"] = Number(label.value / exposure), rows.weight * exposure
+    if options["tweedie_power"] is not None:
+        values = {model: each.value for model, each in predicted.items()}
+        rows.rules += domain_rules(
+            options["tweedie_power"], (rows.settings["label"], label.value), values
+        )
+    rows.values |= {"label": rate.leading, "label_rest": rate.rest}
     rows.per_model["prediction"] = [value.leading for value in predicted.values()]
     rows.per_model["prediction_rest"] = [value.rest for value in predicted.values()]
-    return {model: value.minus(actual) for model, value in predicted.items()}
+    return Columns(label, rate, predicted)
 
 
-def _outcomes(rows: Rows, errors: Mapping[str, Expr]) -> Outcomes:
-    parts = zip(rows.per_model["prediction"], rows.per_model["prediction_rest"], strict=True)
-    label = rows.values["label"] + rows.values["label_rest"]
-    return numeric_outcomes([leading + rest for leading, rest in parts], label)
-
-
-def _count(evaluation: Evaluation, errors: Mapping[str, Expr]) -> States:
-    """Each row counts twice: with its error as the `score`, and with its prediction."""
-    rows, schema, wanted = evaluation.rows, evaluation.schema("buckets"), evaluation.wanted
-    if evaluation.baseline:
-        rows.values["baseline_error"] = errors[evaluation.baseline.name]
-    actual = Number(variable("label"), variable("label_rest"))
-    predicted = Number(variable("prediction"), variable("prediction_rest"))
-    is_residual = variable("axis").equals(RESIDUAL)
-    scan = rows.scan().repeated("axis", 2)
-    scan = scan.deriving(
-        error=predicted.minus(actual),
-        score=where(is_residual, predicted.minus(actual), predicted.leading + predicted.rest),
-        label_size=abs(actual.leading + actual.rest),
+def _outcomes(rows: Rows, columns: Columns) -> Outcomes:
+    return numeric_outcomes(
+        [each.value for each in columns.predictions.values()], columns.label.value
     )
+
+
+def _count(evaluation: Evaluation, columns: Columns) -> States:
+    rows, wanted = evaluation.rows, evaluation.wanted
+    scan, schema = _scan_on_both_axes(evaluation, columns), evaluation.schema("buckets")
+    if evaluation.settings["exposure"]:  # which weights the rows, even without `weight`
+        schema = regression_state(evaluation.settings)
     scans = GridScan(rows.data, _around(scan, 0.0), schema, Grid(_OVERALL_K, _SLICE_K))
     counted = rows.count_by_group(scans.scan, schema, scans.grid)
     counted = _with_centred_groups(rows, scan, schema, counted)
@@ -122,7 +157,65 @@ def _count(evaluation: Evaluation, errors: Mapping[str, Expr]) -> States:
     )
     recount = partial(scans.split, carried=["label_centre"])
     buckets = scans.split_while_needed(counted.whole, choose, recount)
-    return counted._replace(whole=buckets).named("buckets")
+    states = counted._replace(whole=buckets).named("buckets")
+    return states | _by_prediction(evaluation, columns, scans, buckets)
+
+
+def _scan_on_both_axes(evaluation: Evaluation, columns: Columns) -> Scan:
+    """Each row counts twice: with its error as the `score`, and with its prediction."""
+    rows, power = evaluation.rows, evaluation.settings["tweedie_power"]
+    if evaluation.baseline:
+        theirs = columns.predictions[evaluation.baseline.name]
+        rows.values["baseline_error"] = theirs.minus(columns.rate)
+        if power and rows.cluster is None:
+            rows.values["baseline_deviance"] = unit_deviance(
+                power, columns.rate.value, theirs.value
+            )
+    actual = Number(variable("label"), variable("label_rest"))
+    predicted = Number(variable("prediction"), variable("prediction_rest"))
+    is_residual = variable("axis").equals(RESIDUAL)
+    values = {
+        "error": predicted.minus(actual),
+        "score": where(is_residual, predicted.minus(actual), predicted.value),
+        "label_size": abs(actual.value),
+    }
+    if power:
+        values["deviance"] = unit_deviance(power, actual.value, predicted.value)
+        values["convex_label"] = convex_label(power, actual.value)
+        values["whole_label"] = actual.value
+    return rows.scan().repeated("axis", 2).deriving(**values)
+
+
+def _by_prediction(
+    evaluation: Evaluation, columns: Columns, scans: GridScan, buckets: State
+) -> dict[str, State]:
+    """The states of the scans for the Gini and the double lift, where the report needs any."""
+    rows, settings, baseline = evaluation.rows, evaluation.settings, evaluation.baseline
+    if evaluation.wanted is not None:
+        baseline = None
+    is_of_amounts = settings["exposure"] or settings["tweedie_power"] is not None
+    is_worth_a_scan = (
+        is_of_amounts or settings["exact"] or rows.totals[0]["rows"] <= _EXACT_GINI_ROWS
+    )
+    sorts = evaluation.is_exact and is_worth_a_scan and PREDICTION in _ordered_axes(evaluation)
+    pairs = baseline and rows.cluster is None
+    values = {"label": columns.rate.value, "weight": rows.values.get("weight", rows.weight)}
+    scan = rows.scan_of(
+        rows.models, values, {"score": [each.value + 0.0 for each in columns.predictions.values()]}
+    )
+    scan, states = rows.only_valid(scan), {}
+    if sorts or pairs:
+        predictions = by_prediction(buckets, settings)
+        if True in predictions.distinct("has_curve", 2):
+            if sorts:
+                states["sorted_predictions"] = sorted_predictions(scans, scan, predictions)
+            if baseline and pairs:
+                states["gini_pairs"] = gini_pairs(scans, scan, predictions, baseline.model)
+    if baseline:
+        lowest = buckets.select(["min_score"], present="label_centre").overall({"min_score": "min"})
+        if all(each["min_score"] >= 0 for each in lowest):
+            states |= count_ratios(evaluation, scan, baseline.model).named("ratio_buckets")
+    return states
 
 
 def _around(scan: Scan, centre: float) -> Scan:
@@ -144,23 +237,47 @@ def _with_centred_groups(rows: Rows, scan: Scan, schema: StateSchema, counted: C
 
 
 def _ordered_axes(evaluation: Evaluation) -> tuple[int, ...]:
-    """Only the deciles need the order of the predictions."""
+    """The median needs the order of the errors; the deciles and the Gini that of predictions."""
     if evaluation.wanted is None:
         return RESIDUAL, PREDICTION
-    return (RESIDUAL,) if evaluation.needs_order else ()
+    ordered = (
+        metric.difference_of or metric.name for metric in evaluation.wanted if metric.needs_order
+    )
+    return tuple(PREDICTION if name == "gini" else RESIDUAL for name in ordered)
 
 
 def _finish(states: States, stored: Stored, wanted: Wanted) -> Finished:
     buckets, models = with_groups_of(states, "buckets"), states["buckets"].keys.info.models
+    if further := [states[name] for name in ("sorted_predictions", "gini_pairs") if name in states]:
+        buckets = buckets.union(*further)
     if wanted:
-        reducer = partial(metrics_alone, metrics=wanted, is_weighted=bool(stored["weight"]))
+        reducer = partial(metrics_alone, metrics=wanted, settings=stored)
         return Finished(buckets.tables(reducer, {"metrics": schemas.METRICS}))
     schema = regression_state(stored)
     columns = {**REGRESSION, **inference_tables(stored), "buckets": schema.columns}
     baseline = baseline_among(stored["baseline"], models) if "paired" in columns else None
-    reducer = partial(reduce, schema=schema, baseline=baseline, is_weighted=bool(stored["weight"]))
+    reducer = partial(reduce, schema=schema, baseline=baseline, settings=stored)
     tables = (buckets.models_together() if baseline else buckets).tables(reducer, columns)
+    if baseline and "gini_pairs" in states:
+        tables |= states["gini_pairs"].stored_as("gini_pairs")
+    if stored["baseline"] and _has_every_ratio(states):
+        tables |= with_groups_of(states, "ratio_buckets").tables(
+            double_lift_table, {"double_lift": DOUBLE_LIFT}
+        )
+        tables |= states["ratio_buckets"].tables(
+            stored_ratios, {"ratio_buckets": RATIO_BUCKETS.columns}
+        )
     return Finished(tables, [text for model in models if (text := _scale_warning(tables, model))])
+
+
+def _has_every_ratio(states: States) -> bool:
+    """In a merge, a run may be too old to have counted them, or have a negative prediction."""
+    if "ratio_buckets" not in states:
+        return False
+    ratios, on_both_axes = (
+        states[name].overall({"rows": "sum"}) for name in ("ratio_buckets", "buckets")
+    )
+    return bool(ratios) and 2 * ratios[0]["rows"] == on_both_axes[0]["rows"]
 
 
 def _scale_warning(tables: Mapping[str, Table], model: str) -> str | None:
@@ -194,14 +311,26 @@ def _label(data: Dataset, name: str, options: Options) -> Label:
 TASK = Task(
     name="regression",
     settings=SETTINGS,
-    metrics=[*METRICS, *PAIRED],
+    metrics=[*ALL_METRICS, *PAIRED],
     read=_read,
     outcomes=_outcomes,
     count=_count,
     finish=_finish,
-    states={"buckets": lambda info: regression_state(info.settings)},
-    tables={**REGRESSION, "comparison": COMPARISON},
-    optional_tables={"comparison": "baseline="},
+    states={
+        "buckets": lambda info: regression_state(info.settings),
+        "gini_pairs": lambda info: GINI_PAIRS,
+        "ratio_buckets": lambda info: RATIO_BUCKETS,
+    },
+    tables={**REGRESSION, "comparison": COMPARISON, "double_lift": DOUBLE_LIFT},
+    optional_tables={
+        "comparison": "baseline=",
+        "double_lift": "baseline=, and predictions that are never negative",
+    },
     outline=OUTLINE,
-    tuning=TuningSpec("rmse", _label, {"prediction": "number"}, settings=("invalid", "exact")),
+    tuning=TuningSpec(
+        "rmse",
+        _label,
+        {"prediction": "number"},
+        settings=("exposure", "tweedie_power", "invalid", "exact"),
+    ),
 )

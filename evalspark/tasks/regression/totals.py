@@ -86,6 +86,14 @@ class Totals:
         centres[self._cells] = self._column("label_centre")
         return centres.reshape(3, *self._shape)[PREDICTION]
 
+    @cached
+    def squared_predictions(self) -> np.ndarray:
+        """Their sum times the squared weight. A bucket's mean stands in for each of its own."""
+        means = self._column("score_sum") / self._column("weight")
+        weights = with_stand_in(self._column, "label_weight_w2", "weight")
+        totals = np.bincount(self._cells, weights * means * means, 3 * np.prod(self._shape))
+        return totals.reshape(3, *self._shape)[PREDICTION]
+
     def _total(self, field: Field, is_absolute: bool) -> np.ndarray:
         if field.name not in self._buckets.column_names:
             return np.full(self._shape, np.nan)
@@ -99,6 +107,8 @@ class Totals:
         return self._totals[field.name, is_absolute]
 
     def _column(self, name: str) -> np.ndarray:
+        if name not in self._buckets.column_names:
+            return np.full(len(self._buckets), np.nan)
         return numbers(self._buckets, name)
 
     def _added(self, field: Field, values: np.ndarray, is_absolute: bool) -> np.ndarray:

@@ -14,16 +14,20 @@ from evalspark.render.marks import GREY, INK, Bars, Chart, Dots, Figure, Mark
 from evalspark.render.outline import Finding, Outline, Plot, SectionPlan, TrendPlan, names
 from evalspark.render.paired import against_baseline, best_model, comparison_table, difference_chart
 from evalspark.render.tables import Column, DisplayTable, interval_column, table_of
+from evalspark.tasks.regression import insurance_view as insurance
 
 # RMSE / MAE is 1.25 for normal errors and 1.41 for Laplace ones.
 _HEAVY_TAILS = 1.6
 _ENOUGH_FOR_TAILS = 100
 _BIASED = 0.1
 _OUTLIERS = 0.02
-_PAIRED = names("mae mse rmse r2 mean_error median_ae mape wape")
+_PAIRED = names("mae mse rmse r2 mean_error median_ae mape wape deviance d2 observed_expected gini")
 
 
 def findings(view: View) -> Iterator[Finding | None]:
+    if insurance.has_power(view):
+        yield from insurance.deviance_findings(view)
+        return
     yield best_model(view, "mse_difference", flaw=_flaw)
     mae, rmse = view.value("mae"), view.value("rmse")
     if mae is None or rmse is None:
@@ -138,7 +142,8 @@ def deciles_chart(views: Sequence[View]) -> Figure:
     )
 
 
-def comparison_chart(view: View, metric: str = "mae") -> Figure:
+def comparison_chart(view: View, metric: str | None = None) -> Figure:
+    metric = metric or ("deviance" if insurance.has_power(view) else "mae")
     return difference_chart(view, f"{one_of('metric', metric, _PAIRED)}_difference")
 
 
@@ -199,25 +204,48 @@ def _comparison_table(view: View) -> DisplayTable | None:
 
 OUTLINE = Outline(
     "Regression",
-    main_metrics=names("rmse mae baseline_rmse r2 mean_error median_ae max_error mape wape"),
-    slice_metrics=names("rmse mae mean_error r2"),
-    tiles=names("rmse mae baseline_rmse r2"),
-    findings=(findings,),
+    # The patterns match only in a report with a Tweedie power.
+    main_metrics=names(
+        "*deviance *d2 rmse mae baseline_rmse r2 mean_error median_ae max_error mape wape "
+        "observed_expected gini"
+    ),
+    condition=insurance.condition,
+    facts=(insurance.facts,),
+    proper_names=("Gini",),
+    slice_metrics=names("*deviance *d2 rmse mae mean_error r2"),
+    tiles=names("*deviance *d2 observed_expected gini rmse mae baseline_rmse r2"),
+    findings=(findings, insurance.amount_findings),
     plots={
         "residuals": Plot(residuals_chart, "residuals"),
         "deciles": Plot(deciles_chart, "deciles", "each"),
         "errors": Plot(errors_chart, "metrics"),
+        "lorenz": Plot(insurance.lorenz_chart, "lorenz", "each", on_page=insurance.is_of_amounts),
+        "double_lift": Plot(
+            insurance.double_lift_chart,
+            "double_lift",
+            needs="baseline=, and predictions that are never negative",
+        ),
         "comparison": Plot(comparison_chart, "comparison", "all", needs="baseline="),
     },
     sections=(
+        SectionPlan("Does it tell low from high?", ("lorenz",)),
         SectionPlan(
             "How large are the errors, and where?",
             ("errors", "residuals", "deciles", deciles_table),
+        ),
+        SectionPlan(
+            "Where the models disagree, which is right?",
+            ("double_lift", insurance.double_lift_table),
         ),
     ),
     side_by_side=("comparison", _comparison_table),
     shared_tables=(_comparison_table,),
     text_tables=(deciles_table,),
-    trends=TrendPlan(names("rmse mae r2 mean_error")),
-    table_order={"deciles": ("group",), "residuals": ("lower", "upper")},
+    trends=TrendPlan(names("*deviance rmse mae r2 mean_error")),
+    table_order={
+        "deciles": ("group",),
+        "residuals": ("lower", "upper"),
+        "lorenz": ("exposure_share",),
+        "double_lift": ("group",),
+    },
 )

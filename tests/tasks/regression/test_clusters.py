@@ -27,9 +27,11 @@ def test_copies_of_a_row_in_one_cluster_count_as_that_row(bias):
     single = es.evaluate_regression(frame, "y", ["new", "old"], **options)
     options |= {"cluster": "user", "frequency": "copies"}
     copied = es.evaluate_regression(frame, "y", ["new", "old"], **options)
-    for table, prefix, count in (("metrics", "", 17), ("deciles", "mean_label_", 10)):
+    for table, prefix, count in (("metrics", "", 21), ("deciles", "mean_label_", 10)):
         ratios = widths(copied, table, prefix) / widths(single, table, prefix)
         assert len(ratios) == count
+        if bias and table == "metrics":  # all of one model's predictions share a group's bucket
+            assert ratios.pop("gini_difference") > 0.9
         assert ratios.between(0.9, 1.2).all(), ratios
 
 

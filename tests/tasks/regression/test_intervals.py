@@ -15,7 +15,7 @@ LABEL = RNG.normal(50, 10, 600)
 DATA = {"y": LABEL, "new": LABEL + RNG.normal(1, 2, 600), "old": LABEL + RNG.normal(0, 3, 600)}
 NEW, OLD = DATA["new"] - LABEL, DATA["old"] - LABEL
 SMOOTH = ["mae", "mse", "rmse", "r2", "mean_error", "mape", "wape"]
-DIFFERENCES = [f"{name}_difference" for name in (*SMOOTH, "median_ae")]
+DIFFERENCES = [f"{name}_difference" for name in (*SMOOTH, "median_ae", "observed_expected", "gini")]
 
 
 def ends(report, metric, **equal):
@@ -53,7 +53,7 @@ def test_merged_runs_keep_the_comparison_only_if_all_have_that_baseline():
 
     first, whole = evaluated(slice(200), "old"), evaluated(slice(None), "old")
     merged = es.merge([first, evaluated(slice(200, None), "old")])
-    exact = [name for name in DIFFERENCES if name != "median_ae_difference"]
+    exact = [f"{name}_difference" for name in SMOOTH]
     assert_close(*(rows_of(each, "comparison", metric=exact) for each in (merged, whole)))
     medians = (ends(each, "median_ae_difference") for each in (merged, whole))
     assert next(medians) == pytest.approx(next(medians), abs=0.02)
