@@ -53,7 +53,9 @@ nav:
       - decisions.md
       - acting.md
       - regression.md
+      - insurance.md
       - multiclass.md
+      - multilabel.md
       - uplift.md
       - ranking.md
       - forecast.md

@@ -17,6 +17,7 @@ from benchmarks import (
     growth,
     limits,
     local,
+    multilabel,
     ranking,
     selection,
     shifts,
@@ -34,6 +35,7 @@ GROUPS = {
     None: (
         *local.ALL,
         growth.growth,
+        multilabel.multilabel_growth,
         baseline.baseline,
         uncertainty.interval_cost,
         uncertainty.clusters,
@@ -57,6 +59,7 @@ GROUPS = {
         ranking.ranking,
         forecast.forecast,
         forecast.million_series,
+        multilabel.multilabel,
     ),
     "1g": limits.ALL,
 }

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from evalspark.tasks.linear.task import evaluate_linear as evaluate_linear
     from evalspark.tasks.linear.task import select_features as select_features
     from evalspark.tasks.multiclass.task import evaluate_multiclass as evaluate_multiclass
+    from evalspark.tasks.multilabel.task import evaluate_multilabel as evaluate_multilabel
     from evalspark.tasks.ranking.task import evaluate_ranking as evaluate_ranking
     from evalspark.tasks.regression.task import evaluate_regression as evaluate_regression
     from evalspark.tasks.shifts.task import find_shifts as find_shifts

@@ -13,6 +13,7 @@ TASKS = {
     "binary": ("evaluate_binary",),
     "regression": ("evaluate_regression",),
     "multiclass": ("evaluate_multiclass",),
+    "multilabel": ("evaluate_multilabel",),
     "custom": ("evaluate_custom",),
     "stability": ("stability",),
     "linear": ("evaluate_linear", "select_features"),

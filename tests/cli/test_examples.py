@@ -18,6 +18,8 @@ CREDIT, HPC, SOLUBILITY = (
 )
 DEMAND = pd.read_csv(ROOT / "examples/data/demand.csv")
 SEARCHES = pd.read_csv(ROOT / "examples/data/searches.csv")
+ARTICLES = pd.read_csv(ROOT / "examples/data/articles.csv").fillna("")
+POLICIES = pd.read_csv(ROOT / "examples/data/policies.csv")
 BOUGHT = pd.read_csv(ROOT / "examples/data/campaign.csv").groupby("mailed").bought.mean()
 
 
@@ -41,6 +43,14 @@ EXPECTED = {
     "linear": ("r2", pytest.approx(SOLUBILITY.solubility.corr(SOLUBILITY.prediction) ** 2)),
     "merge": ("roc_auc", pytest.approx(auc(CREDIT.query("fold <= 2")), abs=1e-4)),
     "multiclass": ("accuracy", pytest.approx(metrics.accuracy_score(HPC.obs, HPC.pred))),
+    "multilabel": (
+        "neural.subset_accuracy",
+        pytest.approx((ARTICLES.topics == ARTICLES.neural).mean()),
+    ),
+    "insurance": (
+        "boosted.observed_expected",
+        pytest.approx(POLICIES.claims.sum() / (POLICIES.boosted @ POLICIES.years)),
+    ),
     "nightly": ("roc_auc", pytest.approx(auc(CREDIT.query("fold == 1")))),
     "ranking": ("neural.queries", SEARCHES.query("relevance > 0")["query"].nunique()),
     "regression": (

@@ -4,6 +4,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
@@ -21,11 +22,15 @@ def names(checkout):
     loans, solubility, jobs = (names[name] for name in ("loans", "solubility", "jobs"))
     classes = sorted(set(jobs.obs))
     actual, predicted = (jobs[name].map(classes.index) for name in ("obs", "pred"))
+    policies, articles = names["policies"], names["articles"]
+    topics, guesses = (articles[name].str.get_dummies("|") for name in ("topics", "neural"))
     names["columns"] = {
         "binary": {"y": loans.label, "p": loans.logit},
         "regression": {"y": solubility.solubility, "pred": solubility.prediction},
         "multiclass": {"y": actual, "pred": predicted, "p": jobs[classes]},
         "forecast": {"y": names["demand"].sold, "pred": names["demand"]["smooth-hi-80"]},
+        "poisson": {"y": policies.claims, "pred": policies.boosted},
+        "multilabel": {"y": topics, "pred": guesses},
     }
     return names
 
@@ -57,11 +62,20 @@ def test_mllibs_evaluators(spark, names):
     from pyspark.ml import evaluation
 
     rows = re.findall(rf"^\| `(\w+Evaluator)` \| `(\w+)` \| {OURS}", PAGE, re.M)
-    assert {task for *_, task in rows} == set(names["columns"]) - {"forecast"}
+    assert {task for *_, task in rows} == set(names["columns"]) - {"forecast", "poisson"}
     for evaluator, metric, ours, task in rows:
         label, output, *_ = names["columns"][task].values()
         columns = {"label": label, "rawPrediction" if task == "binary" else "prediction": output}
-        frame = spark.createDataFrame(pd.DataFrame(columns).astype(float))
+        if task == "multilabel":
+            sets = (
+                [np.flatnonzero(row).astype(float).tolist() for row in flags.values]
+                for flags in (label, output)
+            )
+            frame = spark.createDataFrame(
+                zip(*sets, strict=True), "label array<double>, prediction array<double>"
+            )
+        else:
+            frame = spark.createDataFrame(pd.DataFrame(columns).astype(float))
         options = {"numBins": 0} if task == "binary" else {}
         expected = getattr(evaluation, evaluator)(metricName=metric, **options).evaluate(frame)
         assert eval(ours, names) == pytest.approx(expected, rel=1e-9), metric

@@ -5,7 +5,7 @@ import pytest
 from evalspark.core.clusters import grouped_name, is_grouped
 from evalspark.report.report import result_of
 
-STATES = ("buckets", "cells", "paired_cells", "auc_covariances")
+STATES = ("buckets", "cells", "paired_cells", "auc_covariances", "class_counts", "covariances")
 
 
 def assert_close(got, expected, tolerance=1e-9, table=""):

@@ -1,0 +1,298 @@
+"""The first scan: each slice's sums over its rows, and what became of each of its classes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from evalspark.core.arrays import from_numpy, numbers, with_columns
+from evalspark.core.clusters import (
+    GROUP,
+    GROUPS,
+    SKETCH,
+    UNCLUSTERED,
+    by_group,
+    cluster_group,
+    sketch_bit,
+)
+from evalspark.core.expressions import ZERO, Expr, variable
+from evalspark.core.keys import split_slices
+from evalspark.core.metric import WEIGHT
+from evalspark.core.numbering import CellNumbering
+from evalspark.core.state import FREQUENCY, Field, Key, StateSchema
+from evalspark.engines.chunks import CHUNK_ROWS, Chunk, SliceNumbering
+from evalspark.engines.grouping import Counted
+from evalspark.engines.scan import Scan
+from evalspark.engines.state import State
+from evalspark.inference.sums import of_baseline
+from evalspark.inputs.probabilities import unlisted_key
+from evalspark.inputs.rows import Rows
+from evalspark.tasks.multilabel.columns import Columns
+from evalspark.tasks.multilabel.matching import (
+    HIT,
+    MISSED,
+    OUTCOMES,
+    SPURIOUS,
+    ClassNumbering,
+    Matches,
+    matched,
+)
+from evalspark.tasks.multilabel.metrics import row_sums_state, row_values
+
+CLASS_COUNTS = StateSchema(
+    (WEIGHT, Field("weight_squared", "sum", variable("weight") * variable("weight"))),
+    (Key("class", pa.string()), Key("outcome", pa.int32())),
+)
+"""The rows in which a class was missed (1), spurious (2) or a hit (3)."""
+_TALLIES = by_group(CLASS_COUNTS)
+"""The mapper's output. A row without a class holds, as its `weight`, the sum over the rows whose
+place is `outcome`. With a column for each of those sums, the classes' rows would be wide."""
+_INVALID = -1
+_MOST_CELLS = 2_000_000
+_CHUNK_VALUES, _FEWEST_CHUNK_ROWS = 2**22, 2_048
+
+
+def scan_of_sets(rows: Rows, columns: Columns) -> Scan:
+    """With the `label`, and what each model has `predicted`."""
+    per_model = {"predicted": [each.value for each in columns.predictions.values()]}
+    scan = rows.scan_of(rows.models, {"label": columns.label.value}, per_model)
+    if all(each.cut is None for each in (columns.label, *columns.predictions.values())):
+        return scan
+    return with_chunks_for(scan, len(columns.classes))
+
+
+def with_chunks_for(scan: Scan, classes: int) -> Scan:
+    """A chunk of vectors has fewer rows the longer those are."""
+    rows = max(_CHUNK_VALUES // classes, _FEWEST_CHUNK_ROWS)
+    return replace(scan, chunk_rows=rows) if rows < CHUNK_ROWS else scan
+
+
+def count_sets(rows: Rows, columns: Columns, baseline: int | None) -> dict[str, State]:
+    """The states `sums` and `class_counts`, each with its groups of clusters if there are any."""
+    scan, schema = (
+        rows.with_clusters(scan_of_sets(rows, columns)),
+        row_sums_state(baseline is not None),
+    )
+    if columns.probabilities:
+        unlisted = [columns.probabilities[model].unlisted for model in rows.models]
+        if set(unlisted) != {ZERO}:
+            scan = replace(scan, per_model={**scan.per_model, "unlisted": unlisted})
+    cuts = [each.cut for each in columns.predictions.values()]
+    factors = [_factors(field.value) for field in schema.fields]
+    mapper = _Tallying(columns.classes, rows.models, columns.label.cut, cuts, baseline, factors)
+    tallies, names = rows.data.map(scan, mapper, _TALLIES), _TALLIES.columns.names
+    widen = partial(_with_a_column_for_each_sum, schema=schema)
+    sums = tallies.select(names, absent="class").map(widen, by_group(schema).columns)
+    classes = tallies.select(names, present="class")
+    states: dict[str, State] = {}
+    for name, parts, whole in (("sums", sums, schema), ("class_counts", classes, CLASS_COUNTS)):
+        counted = Counted(parts.select(whole.columns.names))
+        if rows.cluster is not None:
+            grouped = parts.select(by_group(whole).columns.names, present=GROUP.name)
+            counted = Counted(parts.map(whole.added, whole.columns), grouped)
+        states |= {key: state.materialize() for key, state in counted.named(name).items()}
+    rows.verify(states["sums"])
+    return states
+
+
+def _factors(value: Expr) -> list[str]:
+    """The names of the values whose product this is."""
+    if value.op == "variable":
+        return [value.args[0]]
+    return [name for factor in value.args for name in _factors(factor)]
+
+
+def _with_a_column_for_each_sum(table: pa.Table, names: list[str], schema: StateSchema) -> pa.Table:
+    place = numbers(table, "outcome")
+    table = with_columns(table, is_valid=place != _INVALID)
+    cells, owner = split_slices(table, [*names, "is_valid", GROUP.name])
+    sums = np.full((len(schema.fields), len(cells)), np.nan)
+    sums[place, owner] = numbers(table, WEIGHT.name)
+    is_first = place <= 0
+    values = map(from_numpy, sums[:, owner[is_first]])
+    fields = dict(zip((field.name for field in schema.fields), values, strict=True))
+    return with_columns(table.filter(is_first), **fields)
+
+
+class _Cells:
+    """Running sums for each combination of some whole numbers."""
+
+    def __init__(self, parts: int, sums: int) -> None:
+        self.numbering, self.sums = CellNumbering(parts), np.zeros((sums, 0))
+
+    def add(self, parts: Sequence[np.ndarray], values: Sequence[np.ndarray | None]) -> np.ndarray:
+        """None stands for 1. It gives the number of each entry's cell."""
+        cells, count = self.numbering.of(parts), len(self.numbering)
+        self.sums = np.pad(self.sums, ((0, 0), (0, count - self.sums.shape[1])))
+        totals: dict[int, np.ndarray] = {}
+        for sums, value in zip(self.sums, values, strict=True):
+            if id(value) not in totals:
+                totals[id(value)] = np.bincount(cells, value, count)
+            sums += totals[id(value)]
+        return cells
+
+
+class _SlicingTally:
+    """One model's cells in one slicing. A `unit` is a slice, or a group of clusters within one."""
+
+    def __init__(self, has_units: bool, sizes: int) -> None:
+        self.has_units = has_units
+        self.of_sizes, self.of_classes = _Cells(has_units + sizes, 4), _Cells(has_units + 1, 3)
+        self.sketches = np.zeros(0, np.int64)
+
+    def add(self, chunk: Chunk, units: Any, sizes: list[np.ndarray], matches: Matches) -> None:
+        weights, hashes = _weights(chunk), chunk.values.get("cluster")
+        unclustered = weights[0]
+        if hashes is not None:
+            unclustered = ((hashes >= 0) & (hashes < GROUPS)) * chunk.values.get(FREQUENCY, 1.0)
+            self._sketch(units, sketch_bit(hashes))
+        self.of_sizes.add([units, *sizes] if self.has_units else sizes, [*weights, unclustered])
+        cells = matches.class_number * OUTCOMES + matches.outcome
+        taken = {id(each): None if each is None else each.take(matches.row) for each in weights}
+        parts = [units.take(matches.row), cells] if self.has_units else [cells]
+        self.of_classes.add(parts, [taken[id(each)] for each in weights])
+
+    def _sketch(self, units: np.ndarray, bits: np.ndarray) -> None:
+        self.sketches = np.pad(self.sketches, (0, max(units.max() + 1 - len(self.sketches), 0)))
+        new = np.flatnonzero(bits & ~self.sketches.take(units))
+        np.bitwise_or.at(self.sketches, units[new], bits[new])
+
+    def parts(self, cells: _Cells) -> list[np.ndarray]:
+        """Each cell's unit, and its other parts."""
+        parts = cells.numbering.parts()
+        return parts if self.has_units else [np.zeros_like(parts[0]), *parts]
+
+
+def _weights(chunk: Chunk) -> list[np.ndarray | None]:
+    """What a row adds to the rows, to their weight and to their squared weight. None is 1."""
+    times, weight = chunk.values.get(FREQUENCY), chunk.values["weight"]
+    times = None if times is None else np.broadcast_to(times, chunk.rows)
+    if not np.ndim(weight):
+        return [times] * 3
+    total = weight if times is None else weight * times
+    return [times, total, total * weight]
+
+
+@dataclass(frozen=True)
+class _Tallying:
+    """The mapper. A row's values follow from the sizes of its sets, so it counts rows by those.
+
+    label_cut, cuts: those of the label's `Sets`, and of each model's.
+    factors: for each sum over the rows, the values that it multiplies.
+    """
+
+    classes: Sequence[str]
+    models: Sequence[str]
+    label_cut: float | None
+    cuts: Sequence[float | None]
+    baseline: int | None
+    factors: Sequence[Sequence[str]]
+
+    def __call__(self, chunks: Iterator[Chunk], slices: SliceNumbering) -> Iterator[pa.Table]:
+        classes = ClassNumbering(pa.array(self.classes, pa.string()), complete=bool(self.classes))
+        tallies: dict[tuple[int, int], _SlicingTally] = {}
+        for chunk in chunks:
+            valid, invalid = chunk.split_invalid()
+            yield from self._invalid_rows(invalid, slices)
+            if valid.rows:
+                self._add(valid, classes, tallies)
+            cells = (
+                each for tally in tallies.values() for each in (tally.of_sizes, tally.of_classes)
+            )
+            if sum(len(each.numbering) for each in cells) > _MOST_CELLS:
+                yield from self._emptied(tallies, classes, slices)
+        yield from self._emptied(tallies, classes, slices)
+
+    def _add(
+        self, chunk: Chunk, classes: ClassNumbering, tallies: dict[Any, _SlicingTally]
+    ) -> None:
+        actual, units = classes.members(chunk.values["label"], self.label_cut), chunk.slices
+        if (hashes := chunk.values.get("cluster")) is not None:
+            groups = cluster_group(hashes)
+            units = [groups if each is None else each * GROUPS + groups for each in units]
+        of_baseline: list[np.ndarray] = []
+        for model in sorted(range(len(self.models)), key=lambda model: model != self.baseline):
+            if np.any(chunk.values.get(("unlisted", model), 0)):
+                raise unlisted_key(self.models[model], self.classes)
+            predicted = classes.members(chunk.values["predicted", model], self.cuts[model])
+            matches = matched(actual, predicted, chunk.rows, len(classes.names))
+            counts = matches.counts(chunk.rows)
+            sizes = [counts[:, outcome] for outcome in (HIT, MISSED, SPURIOUS)]
+            if model == self.baseline:
+                of_baseline = sizes
+            for slicing, unit in enumerate(units):
+                if (model, slicing) not in tallies:
+                    tallies[model, slicing] = _SlicingTally(unit is not None, 3 + len(of_baseline))
+                tallies[model, slicing].add(chunk, unit, [*sizes, *of_baseline], matches)
+
+    def _invalid_rows(self, chunk: Chunk, slices: SliceNumbering) -> Iterator[pa.Table]:
+        times = np.broadcast_to(chunk.values.get(FREQUENCY, 1.0), chunk.rows)
+        for slicing, numbered in enumerate(chunk.slices):
+            counts = np.bincount(np.zeros(chunk.rows, int) if numbered is None else numbered, times)
+            present = np.flatnonzero(counts)
+            for model in range(len(self.models)):
+                values = {"outcome": _INVALID, "rows": 0, "invalid_rows": counts[present]}
+                yield _table(slices, model, slicing, present, False, values)
+
+    def _emptied(
+        self, tallies: dict[Any, _SlicingTally], classes: ClassNumbering, slices: SliceNumbering
+    ) -> Iterator[pa.Table]:
+        for (model, slicing), tally in tallies.items():
+            has_groups = len(tally.sketches) > 0
+            yield _table(slices, model, slicing, *self._sums_over_rows(tally, has_groups))
+            units, cells = tally.parts(tally.of_classes)
+            values = dict(
+                zip(("rows", "weight", "weight_squared"), tally.of_classes.sums, strict=True)
+            )
+            values |= {"class": classes.names.take(cells // OUTCOMES), "outcome": cells % OUTCOMES}
+            yield _table(slices, model, slicing, units, has_groups, values)
+        tallies.clear()
+
+    def _sums_over_rows(
+        self, tally: _SlicingTally, has_groups: bool
+    ) -> tuple[np.ndarray, bool, dict[str, Any]]:
+        units, *sizes = tally.parts(tally.of_sizes)
+        values = row_values(*sizes[:3])
+        if self.baseline is not None:
+            values |= {of_baseline(name): each for name, each in row_values(*sizes[3:]).items()}
+        present, owner = np.unique(units, return_inverse=True)
+        *by_power, unclustered = tally.of_sizes.sums
+        sums = []
+        for names in self.factors:
+            others = (values[name] for name in names if name != "weight")
+            sums.append(np.bincount(owner, prod(others, start=by_power[names.count("weight")])))
+        place = np.repeat(np.arange(len(sums)), len(present))
+        columns = {"outcome": place, "weight": np.concatenate(sums)}
+        counts = {"rows": np.bincount(owner, by_power[0])}
+        if has_groups:
+            counts |= {
+                SKETCH.name: tally.sketches[present],
+                UNCLUSTERED.name: np.bincount(owner, unclustered),
+            }
+        columns |= {name: np.tile(each, len(sums)) for name, each in counts.items()}
+        return np.tile(present, len(sums)), has_groups, columns
+
+
+def _table(
+    slices: SliceNumbering,
+    model: int,
+    slicing: int,
+    units: np.ndarray,
+    has_groups: bool,
+    values: dict[str, Any],
+) -> pa.Table:
+    """Rows of `_TALLIES`."""
+    values = {"invalid_rows": 0, SKETCH.name: 0, UNCLUSTERED.name: 0, **values}
+    if has_groups:
+        units, values[GROUP.name] = np.divmod(units, GROUPS)
+    values |= {"model": model, "slicing": slicing, **slices.keys(slicing, units)}
+    return pa.table(
+        {
+            name: each if isinstance(each, pa.Array) else np.broadcast_to(each, len(units))
+            for name, each in values.items()
+        }
+    )

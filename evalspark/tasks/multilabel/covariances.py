@@ -1,0 +1,314 @@
+"""The scans that see all classes' figures move together, row by row.
+
+They look up each row's influence on every class's figure, and sum the squares of the row's total,
+of its parts, and of its difference from the baseline's. Only the ratios of those sums are used, so
+a sample of the rows will do, and runs can pool them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evalspark.core.arrays import ignore_float_errors, numbers, ordered_bits, with_columns
+from evalspark.core.errors import changed_input
+from evalspark.core.expressions import variable
+from evalspark.core.keys import split_slices
+from evalspark.core.numbering import CodeNumbering
+from evalspark.core.state import FREQUENCY, LONG, Field, Key, StateSchema
+from evalspark.engines.chunks import Chunk, SliceNumbering
+from evalspark.engines.dataset import Dataset
+from evalspark.engines.scan import Scan
+from evalspark.engines.state import State
+from evalspark.inference.jackknife import slice_positions
+from evalspark.inputs.rows import Rows
+from evalspark.task import States
+from evalspark.tasks.multilabel.columns import Columns
+from evalspark.tasks.multilabel.counting import scan_of_sets
+from evalspark.tasks.multilabel.matching import OUTCOMES, ClassNumbering, matched
+from evalspark.tasks.multilabel.metrics import OVERLAPS, RANKINGS
+from evalspark.tasks.multilabel.rankings import STEPS, scan_of_scores
+from evalspark.tasks.multilabel.statistics import (
+    SLICE_TOTALS,
+    ClassSettings,
+    ClassStatistics,
+    by_outcome,
+)
+
+_SQUARES = "together", "separate", "difference"
+COVARIANCES = StateSchema(
+    (
+        Field("runs", "sum", variable("runs"), LONG),
+        *(Field(n, "sum", variable(n)) for n in _SQUARES),
+    ),
+    (Key("figure", pa.string()),),
+)
+_MOST_CELLS = 3_000_000  # of class counts. With more, only the overall slice is scanned
+_SAMPLED_ROWS, _TELLING_ROWS = 100_000, 2_000
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, whatever pattern the rows have
+_SCORE_BITS = 40
+
+Influences = Callable[[Chunk, np.ndarray, int, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""Given a chunk, which of its rows are drawn, a model and those rows' slices: for each figure and
+row, the sum of its influence on all classes, and the sum of the squares."""
+
+
+@ignore_float_errors
+def covariances(
+    rows: Rows, columns: Columns, states: States, settings: ClassSettings, baseline: int | None
+) -> State:
+    """`states` has the `sums`, the `class_counts`, and with probabilities the `rankings`."""
+    parts = states["sums"].select(SLICE_TOTALS).union(states["class_counts"])
+    rankings = states.get("rankings")
+    table = _collected(parts, states["class_counts"].count() <= _MOST_CELLS)
+    classes = ClassStatistics(table, parts.keys.names, settings)
+    lookup = _SetInfluences(classes, columns)
+    chance = _chance(classes, OVERLAPS) if baseline is None else np.ones(len(classes.keys))
+    scan = rows.only_valid(scan_of_sets(rows, columns))
+    state = _scanned(rows.data, scan, _Squaring.of(classes, OVERLAPS, lookup, chance, baseline))
+    if rankings is None or not rankings.count():
+        return state
+    has_slices = not rankings.select([], absent=STEPS.name).count()
+    table = _collected(
+        states["sums"].select(SLICE_TOTALS).union(states["class_counts"], rankings), has_slices
+    )
+    classes = ClassStatistics(table, parts.keys.names, settings)
+    squaring = _Squaring.of(
+        classes, RANKINGS, _ScoreInfluences(classes), _chance(classes, RANKINGS), baseline
+    )
+    return state.union(_scanned(rows.data, scan_of_scores(rows, columns), squaring))
+
+
+def _collected(state: State, with_slices: bool) -> pa.Table:
+    return (state if with_slices else state.map(_overall, state.columns)).collect()
+
+
+def _overall(table: pa.Table, names: list[str]) -> pa.Table:
+    return table.filter(numbers(table, "slicing") == 0)
+
+
+def _chance(classes: ClassStatistics, figures: Any) -> np.ndarray:
+    """For each model and slice, the share of rows to draw. Where a few rows of rare classes make up
+    most of the variance, enough of those must be among them."""
+    hits, missed, spurious = by_outcome(classes.counts)
+    true, predicted = hits + missed, hits + spurious
+    rows = np.maximum(np.where(predicted > 0, np.minimum(true, predicted), true), 1)
+    chance = _SAMPLED_ROWS / np.maximum(classes.rows, 1)
+    for name in figures:
+        variances = classes.class_mean(name).variances
+        telling = classes.class_sum(variances) ** 2 / classes.class_sum(variances**2 / rows)
+        chance = np.fmax(chance, _TELLING_ROWS / telling)
+    return np.minimum(chance, 1)
+
+
+def _scanned(data: Dataset, scan: Scan, squaring: "_Squaring") -> State:
+    share = float(squaring.chance[squaring.rows > 0].max())
+    if share < 0.5 and FREQUENCY not in scan.values and (sample := data.sample(share)):
+        data, squaring = sample, replace(squaring, chance=squaring.chance / share)
+    counted = partial(_of_one_run, keys=squaring.keys, rows=squaring.rows)
+    squares = data.map(scan, squaring, COVARIANCES).map(counted, COVARIANCES.columns)
+    return squares.materialize(scan.has_few_slices)
+
+
+def _of_one_run(table: pa.Table, names: list[str], keys: pa.Table, rows: np.ndarray) -> pa.Table:
+    """The sums so far are over the drawn rows, which `runs` has counted. They are scaled to all."""
+    counts, drawn = rows[slice_positions(table, keys)], np.maximum(numbers(table, "runs"), 1)
+    sums = {name: numbers(table, name) * counts / drawn for name in _SQUARES}
+    ones = np.ones(len(table), np.int64)
+    table = with_columns(
+        table, rows=counts.astype(np.int64), invalid_rows=0 * ones, runs=ones, **sums
+    )
+    return table.filter(counts > 0)
+
+
+@dataclass(frozen=True)
+class _Squaring:
+    """The mapper.
+
+    keys, rows, chance: the slices, without the model; their rows, and the share to draw.
+    positions: for each model and each of those, the place among the keys of the statistics.
+    scales: for each figure and such place, what makes the influence that on the mean of one row.
+    """
+
+    figures: Sequence[str]
+    influences: Callable[[], Influences]
+    keys: pa.Table
+    rows: np.ndarray
+    chance: np.ndarray
+    positions: np.ndarray
+    scales: np.ndarray
+    baseline: int | None
+
+    @classmethod
+    def of(
+        cls,
+        classes: ClassStatistics,
+        figures: Any,
+        lookup: Any,
+        chance: np.ndarray,
+        baseline: int | None,
+    ) -> "_Squaring":
+        keys, slices = split_slices(classes.keys, classes.keys.column_names[1:])
+        models = numbers(classes.keys, "model")
+        positions = np.zeros((models.max() + 1, len(keys)), np.int64)
+        positions[models, slices] = np.arange(len(models))
+        scales = [
+            classes.weight / np.maximum(classes.class_mean(name).count, 1) for name in figures
+        ]
+        rows, chance = classes.rows[positions[0]], chance[positions].max(axis=0)
+        return cls([*figures], lookup, keys, rows, chance, positions, np.array(scales), baseline)
+
+    def __call__(self, chunks: Iterator[Chunk], numbering: SliceNumbering) -> Iterator[pa.Table]:
+        models, count = self.positions.shape
+        squares = np.zeros((models, len(self.figures), len(_SQUARES), count))
+        influences, drawn_rows, seen = self.influences(), np.zeros(count), 0
+        slices_by_number = self._slices_by_number(numbering)
+        for chunk in chunks:
+            lot = np.arange(seen, seen + chunk.rows) * _GOLDEN % 1
+            seen += chunk.rows
+            weight, times = (
+                np.broadcast_to(chunk.values.get(n, 1.0), chunk.rows) for n in ("weight", FREQUENCY)
+            )
+            for slicing, by_number in slices_by_number.items():
+                numbered = chunk.slices[slicing]
+                if numbered is not None and numbered.max() >= len(by_number):
+                    raise changed_input()
+                slices = by_number.take(np.zeros(chunk.rows, int) if numbered is None else numbered)
+                is_drawn = lot < self.chance.take(slices)
+                if not is_drawn.any():
+                    continue
+                slices, repeats = slices[is_drawn], times[is_drawn]
+                drawn_rows += np.bincount(slices, repeats, count)
+                factor = weight[is_drawn] ** 2 * repeats
+                for model, terms in self._terms(partial(influences, chunk, is_drawn), slices):
+                    for figure, square in np.ndindex(squares.shape[1:3]):
+                        values = factor * terms[square][figure]
+                        squares[model, figure, square] += np.bincount(slices, values, count)
+        for model, figure in np.ndindex(squares.shape[:2]):
+            sums = dict(zip(_SQUARES, squares[model, figure], strict=True))
+            names = pa.repeat(self.figures[figure], count)
+            yield with_columns(
+                self.keys, model=np.full(count, model), figure=names, runs=drawn_rows, **sums
+            )
+
+    def _slices_by_number(self, numbering: SliceNumbering) -> dict[int, np.ndarray]:
+        """For each slicing that is scanned. No row may have been numbered yet."""
+        slicings, by_number = numbers(self.keys, "slicing"), {}
+        for slicing in set(slicings.tolist()):
+            slices = np.flatnonzero(slicings == slicing)
+            if slicing:
+                slices = slices[np.argsort(numbering.of_table(self.keys.take(slices), slicing))]  # type: ignore[arg-type]
+            by_number[slicing] = slices
+        return by_number
+
+    def _terms(self, influences: Any, slices: np.ndarray) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """For each model, what each row adds to the `_SQUARES` of each figure."""
+        of_baseline = None
+        for model in sorted(range(len(self.positions)), key=lambda model: model != self.baseline):
+            positions = self.positions[model].take(slices)
+            totals, separate = influences(model, positions)
+            scales = self.scales[:, positions]
+            totals *= scales
+            if model == self.baseline:
+                of_baseline = totals
+            gaps = totals - (totals if of_baseline is None else of_baseline)
+            yield model, [totals * totals, separate * scales * scales, gaps * gaps]
+
+
+def _drawn(value: Any, is_drawn: np.ndarray) -> Any:
+    if is_drawn.all():
+        return value
+    return value.filter(pa.array(is_drawn) if isinstance(value, pa.Array) else is_drawn)
+
+
+class _SetInfluences:
+    """On the overlaps. Each share of the rows calls it for `Influences` of its own."""
+
+    def __init__(self, classes: ClassStatistics, columns: Columns) -> None:
+        self._names, self._codes = classes.names, classes.codes
+        self._slopes = np.array([classes.slopes(name).ravel() for name in OVERLAPS])
+        self._label_cut, self._cuts = (
+            columns.label.cut,
+            [each.cut for each in columns.predictions.values()],
+        )
+
+    def __call__(self) -> Influences:
+        classes, numbering = (
+            ClassNumbering(self._names, complete=False),
+            CodeNumbering(),
+        )
+        entries, width = np.argsort(numbering.of(self._codes)), max(len(self._names), 1)
+
+        def influences(chunk: Chunk, is_drawn: np.ndarray, model: int, slices: np.ndarray) -> Any:
+            actual = classes.members(_drawn(chunk.values["label"], is_drawn), self._label_cut)
+            predicted = classes.members(
+                _drawn(chunk.values["predicted", model], is_drawn), self._cuts[model]
+            )
+            matches = matched(actual, predicted, len(slices), len(classes.names))
+            numbered = numbering.of(slices.take(matches.row) * width + matches.class_number)
+            if len(numbering.codes) > len(entries) or len(classes.names) > width:
+                raise changed_input()
+            places, row = (
+                entries.take(numbered) * OUTCOMES + matches.outcome,
+                matches.row.astype(np.intp),
+            )
+            sums = np.zeros((2, len(self._slopes), len(slices)))
+            for figure, slopes in enumerate(self._slopes):
+                parts = slopes.take(places)
+                sums[:, figure] = [
+                    np.bincount(row, each, len(slices)) for each in (parts, parts * parts)
+                ]
+            return sums
+
+        return influences
+
+
+class _ScoreInfluences:
+    """On the rankings, from each class's steps."""
+
+    def __init__(self, classes: ClassStatistics) -> None:
+        self._size = len(classes.names)
+        self._steps = []
+        for name in RANKINGS:
+            packed = classes.ranking(name)[STEPS.name].fill_null(b"")
+            steps = np.frombuffer(b"".join(packed.to_pylist())).reshape(-1, 3)
+            series = np.repeat(classes.codes, pc.binary_length(packed).to_numpy() // (3 * 8))
+            # A last step stands for the classes that have none.
+            edges = np.append(_descending(series, steps[:, 0].copy()), 2**63 - 1)
+            self._steps.append((edges, np.append(steps[:, 1:], [0.0, 0.0])))
+
+    def __call__(self) -> Influences:
+        return self._influences
+
+    def _influences(
+        self, chunk: Chunk, is_drawn: np.ndarray, model: int, slices: np.ndarray
+    ) -> Any:
+        flags, scores = (
+            _drawn(chunk.values[name], is_drawn).columns(self._size)
+            for name in ("flags", ("probabilities", model))
+        )
+        sums = np.zeros((2, len(self._steps), len(slices)))
+        for place in range(self._size):
+            series, is_positive = slices * self._size + place, flags[place] > 0.5
+            wanted = _descending(series, scores[place] + 0.0)
+            for figure, (edges, heights) in enumerate(self._steps):
+                step = edges.searchsorted(wanted)
+                parts = heights.take(2 * step + is_positive) * (
+                    edges.take(step) >> _SCORE_BITS == series
+                )
+                sums[0, figure] += parts
+                sums[1, figure] += parts * parts
+        return sums
+
+
+def _descending(series: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Whole numbers that rise with the series, and within one as the leading digits fall."""
+    return (
+        (series << _SCORE_BITS)
+        + (2 ** (_SCORE_BITS - 1) - 1)
+        - (ordered_bits(scores) >> (63 - _SCORE_BITS))
+    )
