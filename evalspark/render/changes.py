@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from evalspark.core.info import slicing_name
 from evalspark.core.schemas import APPEARED, ITSELF, VANISHED
-from evalspark.core.table import ArrowTable
 from evalspark.inference.differences import Measured
 from evalspark.inference.simultaneous import Samples, count_tests
 from evalspark.render import evidence, marks
@@ -131,15 +130,18 @@ def _signs_on_slice(view: View) -> np.ndarray:
     return samples.simultaneous("change", tests).clear_sign
 
 
-def clear_among(view: View, metrics: Sequence[str]) -> list[Change]:
-    """Those of these metrics that clearly changed on all rows, allowing for their number."""
-    rows = ArrowTable(view.arrow("changes")).where({"metric": list(metrics)}).collect()
+def clear_among(views: Sequence[View], metrics: Sequence[str]) -> list[Change]:
+    """The clear changes of these models and metrics on all rows, allowing for their number."""
+    table, content = evidence.in_memory(views, ["changes"]).tables.get("changes"), views[0].content
+    if table is None:
+        return []
+    rows = table.where({"metric": list(metrics)}).collect()
     if not (tests := count_tests(rows)):
         return []
-    samples = Samples(view.content.result, view.content.declared, rows)
-    signs = samples.simultaneous("change", tests).clear_sign
-    clear = set(rows.filter(pa.array(signs != 0))["metric"].to_pylist())
-    return [by_metric(view)[metric] for metric in metrics if metric in clear]
+    signs = Samples(content.result, content.declared, rows).simultaneous("change", tests).clear_sign
+    pairs = zip(as_changes(views[0], rows), signs, strict=True)
+    clear = [replace(change, sign=sign) for change, sign in pairs if sign]
+    return sorted(clear, key=lambda change: metrics.index(change.words.name))
 
 
 def test_count(content: Content, metric: str) -> int:

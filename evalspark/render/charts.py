@@ -227,11 +227,11 @@ def _time_places(times: dict[datetime, Any], zone: str | None) -> tuple[np.ndarr
 
 
 def _time_axis(label: str, at: np.ndarray, texts: list[str]) -> Axis:
-    targets = np.linspace(0, at[-1], 4 if len(texts[0]) <= 10 else 3)
+    targets = np.linspace(0, at[-1], 3 if len(texts[0]) <= 10 else 2)  # as many as fit a phone
     nearest = [int(np.abs(at - place).argmin()) for place in targets]
     inner = [
-        i for i, place in zip(nearest, targets, strict=True) if abs(at[i] - place) <= at[-1] / 12
+        i for i, place in zip(nearest, targets, strict=True) if abs(at[i] - place) <= at[-1] / 20
     ]
-    ticks = range(len(at)) if len(at) <= 3 and len(set(np.diff(at))) < 2 else inner
+    ticks = inner
     margin = 0.6 * np.diff(at).min() if len(at) > 1 else 1.0
     return Axis(label, -margin, at[-1] + margin, names={round(at[i]): texts[i] for i in ticks})

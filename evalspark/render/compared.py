@@ -20,7 +20,7 @@ _MOST_TEXT_SLICES = 8
 
 
 def with_changes(outline: Outline) -> Outline:
-    items = _metrics_table, _by_slice, explained_table, _unmatched_table, _mix_table
+    items = _by_slice, _metrics_table, explained_table, _unmatched_table, _mix_table
     question = Question(_title, _findings, items, rest=lambda view: "These rows on their own")
     return replace(
         outline,
@@ -77,15 +77,29 @@ def _findings(view: View) -> list[Finding | None]:
     if changes.compared_by(view.content):
         gaps = [_widest_gap(view, each) for each in _slice_metrics(view)]
         return sorted(filter(None, gaps), key=lambda gap: not isinstance(gap, Answer))
-    sentences = [overall, _other_metrics(view, metric), _worse_slices(view, metric)]
-    # A calm headline must not hide a slice or another metric that is worse.
+    sentences = [overall, *(say(view, metric) for say in (_other_metrics, _worse_slices, _peers))]
+    # A calm headline must not hide a slice, a metric or a model that is worse.
     sentences.sort(key=lambda finding: not (finding and finding.alarming))
     return [*sentences, *explained_findings(view), _mix(view), *_unmatched(view)]
 
 
+def _peers(view: View, metric: str) -> Finding | None:
+    """The other models that are clearly worse than they were, allowing for their number."""
+    if len(view.info.models) < 2:
+        return None
+    worse = [
+        name(change.row["model"])
+        for change in changes.clear_among(view.peers(), [metric])
+        if change.verdict == "worse" and change.row["model"] != view.model
+    ]
+    against, what = changes.reference_name(view.content), view.words(metric).in_sentence
+    lead = f"The {what} of {f.listed(worse, 3)} is clearly worse than for {against}."
+    return Finding(lead, alarming=True) if worse else None
+
+
 def _other_metrics(view: View, chief: str) -> Finding | None:
     others = [metric for metric in changes.metrics_to_show(view) if metric != chief]
-    clear = changes.clear_among(view, others) if view.arrow("changes") else []
+    clear = changes.clear_among([view], others)
     if not (worse := [change for change in clear if change.verdict == "worse"]):
         return None
     figures = " ".join(

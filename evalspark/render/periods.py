@@ -12,7 +12,7 @@ from evalspark.render import formats as f
 from evalspark.render.data import Row, Slice, View
 from evalspark.render.marks import Chart, Figure
 from evalspark.render.outline import Finding, Outline, Question
-from evalspark.render.shifts import Shifts, distinct_rows, news, shift_findings
+from evalspark.render.shifts import Shifts, distinct_rows, in_sentence, news, shift_findings
 
 _MOST_CHARTS = 3
 _TABLE_FROM = 5  # fewer shifts are all spelled out
@@ -84,11 +84,11 @@ def _findings(history: Callable[[], History], view: View) -> list[Finding]:
         )
         calm = Finding(f"The {what} was not tested for shifts.", detail)
     else:
-        whom = f"for {view.slice.label}" if view.slice.columns else "for all rows"
+        whom = f"for {in_sentence(view.slice)}"
         whom += " or any slice" if main.result.info.slicings and not view.slice.columns else ""
         detail = f"It moves no more than these {f.plural(len(main.periods), unit)} usually vary."
         calm = Finding(f"The {what} has not shifted {whom}.", detail)
-    notes = [] if view.slice.columns else [Finding("Mind:", note) for note in history().notes]
+    notes = [] if view.slice.columns else list(map(Finding, history().notes))
     return [*shift_findings(searches, rows, calm), *notes]
 
 

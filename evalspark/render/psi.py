@@ -52,7 +52,7 @@ def shift_verdict(view: View, subject: str, is_plural: bool = False) -> Finding:
     """On a PSI that has a value."""
     psi, p_value = view["psi"], view["adjusted_p_value"]
     has, be = ("have", "are") if is_plural else ("has", "is")
-    verdict = f"{be} stable"
+    verdict = f"{be} stable" + (" overall, but not in every slice" if _shifted_count(view) else "")
     if has_shifted(view):
         is_large = (psi.value or 0) >= PSI_ACT
         is_surely_notable = psi.ci_low is None or psi.ci_low >= PSI_WATCH
@@ -85,16 +85,20 @@ def both_samples(view: View) -> str:
     return f"{view.units} against a reference of {before}"
 
 
+def _shifted_count(view: View) -> int:
+    """How many slices shifted, for the view of all rows."""
+    if view.slice.columns or view.value("shifted") is None or not view.info.slicings:
+        return 0
+    wanted = {"model": view.model, "metric": "shifted", "value": 1.0}
+    return view.content.tables["metrics"].where(wanted).count() - has_shifted(view)
+
+
 def shifted_slices(view: View) -> list[Finding]:
     """Which slices of this column shifted. The highest PSI may only be that of the smallest."""
     content = view.content
     if view.slice.columns or view.value("shifted") is None or not view.info.slicings:
         return []
-    total = slices.slice_count(content)
-    flagged = content.tables["metrics"].where(
-        {"model": view.model, "metric": "shifted", "value": 1.0}
-    )
-    count = flagged.count() - has_shifted(view)
+    total, count = slices.slice_count(content), _shifted_count(view)
     if not count:
         return [
             Finding("No slice has clearly shifted.", f"That allows for {f.plural(total, 'slice')}.")

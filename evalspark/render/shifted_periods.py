@@ -16,6 +16,7 @@ from evalspark.render.data import MOST_ROWS, Content, Slice, SliceReader, View
 from evalspark.render.marks import Figure
 from evalspark.render.outline import Finding, Question
 from evalspark.render.periods import rest_title
+from evalspark.render.shifts import in_sentence
 
 _SPELLED_OUT = 4
 _MOST_NAMED = 3
@@ -108,7 +109,7 @@ def _finding(what_moved: Describe, view: View, episodes: list[_Episode], count: 
     if len(in_slices) == 1 and in_slices[0].urgency[:2] >= first.urgency[:2]:
         first = in_slices[0]
     latest = SliceReader(view.content, first.parts[-1:]).view(first.model, first.parts[-1])
-    whom = f"for {first.whom.label}" if first.whom.columns else "for all rows"
+    whom = f"for {in_sentence(first.whom)}"
     dates = [part.only(PERIOD).value_label for part in first.parts]
     if first.lasting:
         lead = f"Since {dates[-first.lasting]}, {latest.name} has shifted {whom}."
@@ -117,7 +118,7 @@ def _finding(what_moved: Describe, view: View, episodes: list[_Episode], count: 
     details = [f"It differs from the reference in {len(dates):,} of {f.plural(count, unit)}."]
     if moved := what_moved(latest):
         details.append(f"In the last of those, {moved.lead[0].lower()}{moved.lead[1:]}")
-    if others := [each.whom.label for each in episodes if each is not first]:
+    if others := [in_sentence(each.whom) for each in episodes if each is not first]:
         more = f"; and {len(others) - _MOST_NAMED:,} more" if others[_MOST_NAMED:] else ""
         details.append(f"Also shifted: {'; '.join(others[:_MOST_NAMED])}{more}.")
     return Finding(lead, " ".join(details), alarming=first.lasting > 0)

@@ -124,7 +124,7 @@ class Shifts:
     def chart(self, model: str, part: Slice, metric: str) -> marks.Figure:
         """The value in each period, the fitted level, and a ring where a shift begins."""
         words, periods = self.glossary[metric], self.periods
-        title = f"{words.title}{self._whose(model)} for {_in_sentence(part)}"
+        title = f"{words.title}{self._whose(model)} for {in_sentence(part)}"
         table = self._of(self.result.tables["series"], model, part)
         rows = table.where({"metric": metric}).collect().to_pylist()
         if not rows:
@@ -158,7 +158,7 @@ class Shifts:
         words, since = self.glossary[row["metric"]], name(row["since"])
         count = "count of " if words.write is f.count else ""
         what = f"the {count}{words.in_sentence}{self._whose(row['model'])}"
-        how = f"{self.verdict(row)} for {_in_sentence(row['part'])}"
+        how = f"{self.verdict(row)} for {in_sentence(row['part'])}"
         if row["ongoing"] and row["kind"] == "trend":
             lead = f"Since about {since}, {what} has slowly grown {how}."
         elif row["ongoing"]:
@@ -232,5 +232,5 @@ def period_axis(unit: str, periods: Sequence[str]) -> marks.Axis:
     return marks.categories(unit.capitalize(), names, 36 // (longest + 2))
 
 
-def _in_sentence(part: Slice) -> str:
+def in_sentence(part: Slice) -> str:
     return part.label if part.columns else "all rows"

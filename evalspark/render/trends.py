@@ -46,6 +46,7 @@ class Trend:
     units: what the latest run counts as independent, by model.
     searches: for shifts of the main metric in every slice, and then of the others in all rows.
     renamed: for a model that those follow under a later name, that name.
+    shifted: the models that differ from their reference in the latest run, as a column may.
     """
 
     outline: Outline
@@ -58,6 +59,7 @@ class Trend:
     units: Mapping[str, str]
     searches: Sequence[Shifts]
     renamed: Mapping[str, str]
+    shifted: Sequence[str] = ()
 
     @property
     def metrics(self) -> list[str]:
@@ -119,9 +121,11 @@ def trend_of(
         for model in models[:most]
     }
     run_ids = [run.run_id for run in runs]
-    return Trend(
+    flagged = latest.where({"metric": "shifted", "value": 1.0}).collect()["model"].to_pylist()
+    trend = Trend(
         outline, glossary, run_ids, models[:most], values, notes, failures, units, searches, renamed
     )
+    return replace(trend, shifted=[model for model in models if model in flagged])
 
 
 def trends_text(trends: Sequence[Trend]) -> str:
@@ -160,6 +164,10 @@ def _findings(trend: Trend) -> list[Finding]:
         lead = f"The {words.in_sentence} has not shifted {where}."
         calm = Finding(lead, "It moves no more than these runs usually vary.")
     sentences = shift_findings(trend.searches, trend.shifts, calm)
+    if trend.shifted:  # a PSI that has been high from the first run on has no shift
+        which = f.listed(list(map(name, trend.shifted)), 3)
+        lead = f"In run {name(trend.runs[-1])}, there is a clear shift from the reference:"
+        sentences.insert(int(sentences[:1] != [calm]), Finding(lead, f"{which}.", alarming=True))
     for model in trend.models:
         latest = trend.series(model, metric)[-1]
         if (trend.runs[-1], model, metric) not in trend.values:

@@ -143,9 +143,10 @@ def _history(result: Result) -> History:
     if metrics.where({"metric": main[0]}).count() <= _MOST_SEARCHED:
         searched = result
     elif len(result.info.slicings) > 1:
-        notes.append("there are too many slices to search here, but find_shifts searches them.")
+        notes.append("There are too many slices to search here. find_shifts searches them.")
     timeline = timeline_of_periods(searched, ids, main)
     searches = _searches(timeline, partial(timeline_of_periods, unsliced, ids), plan, present)
+    notes += searches[0].result.info.warnings if searches[0].searched else ()
     return History(searches, ids, plan.outline.trends.shared, notes)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import evalspark as es
+from evalspark.io.store.opening import open_store
 from evalspark.report import display
 from tests.render.samples import DATA, HOSTILE, credit_rows, prose
 
@@ -35,14 +36,11 @@ def first_sentence(report):
     return prose(report).partition("* ")[2]
 
 
-def test_a_report_over_time_opens_with_what_shifted_since_when_and_for_whom(tmp_path):
+def test_a_report_over_time_opens_with_what_shifted_since_when_and_for_whom():
     said = "Since 2026-03-26, the ROC AUC is worse for region = north."
     report = daily(range(25, 30))
     assert first_sentence(report).startswith(said)
     assert prose(report).index(said) < prose(report).index("Main metrics")
-    report.to_excel(tmp_path / "book.xlsx")
-    book = pytest.importorskip("openpyxl").load_workbook(tmp_path / "book.xlsx", read_only=True)
-    assert [row[0] for row in book["Summary"].values if row and row[0]][3].startswith(said)
 
 
 def test_healthy_days_have_not_shifted_and_too_few_are_not_tested():
@@ -74,8 +72,8 @@ def test_broken_days_head_the_table_of_periods_also_when_they_are_long_past():
 @pytest.mark.process
 @pytest.mark.parametrize("width", [1200, 375])
 def test_the_time_chart_follows_the_answer_and_shows_its_values(visit, width):
-    report = daily(range(25, 30))
-    page = visit(html_of(report), width)
+    report, html = last_days()
+    page = visit(html, width)
     assert page.locator(".answers li:visible").first.inner_text().startswith("Since 2026-03-26")
     chart, readout = page.locator(".plot:visible").first, page.locator(".readout")
     assert chart.bounding_box()["y"] < 900
@@ -94,7 +92,7 @@ def test_the_time_chart_follows_the_answer_and_shows_its_values(visit, width):
     device = page.context.new_cdp_session(page)
     device.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": touch})
     device.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    assert re.fullmatch(expected("2026-03-01"), readout.inner_text())
+    assert re.fullmatch(expected("2026-03-18"), readout.inner_text())
     box = readout.bounding_box()
     assert 0 <= box["x"] <= width - box["width"]
     page.mouse.move(1, 1)
@@ -105,8 +103,10 @@ def test_the_time_chart_follows_the_answer_and_shows_its_values(visit, width):
 
 
 @cache
-def html_of(report):
-    return report.to_html()
+def last_days():
+    rows = daily_rows(range(25, 30)).query("day >= '2026-03-18'")
+    report = es.evaluate_binary(rows, "y", "p", time="day", by="region", points=20)
+    return report, report.to_html()
 
 
 @pytest.mark.process
@@ -133,6 +133,10 @@ def test_a_comparison_opens_with_its_reference(tmp_path):
     named = new.compare(old, name="last spring")
     assert "What changed against last spring? * ROC AUC is" in prose(named)
     assert named.to_html().index("for last spring: within") < named.to_html().index("cut-off is")
+    named.to_excel(tmp_path / "book.xlsx")
+    book = pytest.importorskip("openpyxl").load_workbook(tmp_path / "book.xlsx", read_only=True)
+    cells = [row[0] for row in book["Summary"].values if row and row[0]]
+    assert cells[2] == "What changed against last spring?"
     from_file = es.evaluate_binary(DATA / "credit.csv", "label", "logit")
     assert re.search(r"What changed against \S*credit.csv\?", prose(new.compare(from_file)))
     *_, before, last = daily().split_periods().values()
@@ -168,6 +172,14 @@ def test_a_comparison_leads_with_a_worse_metric_when_the_main_one_holds():
     assert text.startswith("Clearly worse than for the reference: log loss")
 
 
+def test_a_comparison_does_not_hide_a_model_that_is_worse_behind_the_best():
+    rows, models = credit_rows(), ["logit", "tree"]
+    old, new = (es.evaluate_binary(rows[rows.fold % 2 == odd], "label", models) for odd in (0, 1))
+    assert "clearly worse than" not in prose(new.compare(old))
+    new = es.evaluate_binary(rows[rows.fold % 2 == 1].assign(tree=0.3), "label", models)
+    assert first_sentence(new.compare(old)).startswith("The ROC AUC of tree is clearly worse than")
+
+
 def people(seed, rows=12_000):
     rng = np.random.default_rng(seed)
     numbers = {name: rng.normal(48, 10, rows).round() for name in ("age", "spread", "gaps", "calm")}
@@ -196,6 +208,16 @@ def test_stability_says_where_the_weighted_median_went():
     assert list(map(float, medians)) == pytest.approx([median, median / 2], abs=0.01)
 
 
+def test_trends_of_a_column_that_has_always_differed_do_not_open_calmly(tmp_path):
+    old = people(0, 1_000)[["age"]]
+    for shift, path in ((0, tmp_path / "calm"), (7, tmp_path / "moved")):
+        report = es.drift(old + shift, reference=old)
+        for run in range(5):
+            report.write(path, str(run))
+        text = " ".join(display.trends_text(open_store(None, path)).split()).partition("* ")[2]
+        assert text.startswith("In run 4, there is a clear shift" if shift else "The PSI has not")
+
+
 def test_drift_over_time_opens_with_the_day_and_the_slice():
     old, new = (
         people(seed).assign(
@@ -211,4 +233,7 @@ def test_drift_over_time_opens_with_the_day_and_the_slice():
         "Since 2026-03-05, age has shifted for region = north."
     )
     assert "the median of age rose from 48 to 63." in first_sentence(report).partition("* ")[0]
+    assert "No column has clearly shifted overall, but some slices have." in prose(report)
+    assert "age is stable overall, but not in every slice." in prose(report)
+    assert "calm is stable." in prose(report)
     assert report.to_html().index("data-readings") < report.to_html().index("All columns")

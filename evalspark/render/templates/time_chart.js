@@ -1,6 +1,7 @@
 // A chart over time shows the values of the period under the pointer, the finger or the arrow keys.
 (() => {
   const CHART = ".plot[data-readings]";
+  const HEADING = 56; // pixels above the plot, where the values hide no point
   const parsed = new WeakMap();
   const [guide, readout] = [element("div", { className: "guide" }), element("div", { className: "readout" })];
   readout.setAttribute("role", "status");
@@ -34,6 +35,7 @@
     Object.assign(guide.style, { left: `${at}px`, height: `${area.height}px` });
     const beside = x[place] < 50 ? at + 10 : at - 10 - readout.offsetWidth;
     readout.style.left = `${Math.max(0, Math.min(beside, frame.width - readout.offsetWidth))}px`;
+    readout.style.top = `${-Math.min(readout.offsetHeight, HEADING)}px`;
   }
 
   function followPointer(event) {

@@ -115,6 +115,7 @@ def overview(view: View) -> list[Finding]:
         return [_NO_REFERENCE]
     views = ranked_columns(view)
     shifted = [column for column in views if has_shifted(column)]
+    in_slices = _shifted_in_slices(view) - {column.model for column in shifted}
     rule = f"That is on {both_samples(view)}. {RULE_OF_THUMB}"
     if "shifted" in view.estimates:
         rule += " A column counts as shifted only if chance cannot explain it either."
@@ -124,8 +125,8 @@ def overview(view: View) -> list[Finding]:
         summary = Finding(lead, f"{which}. {rule}", alarming=True)
     else:
         highest = f"The highest PSI is {views[0]['psi'].text}, of {views[0].name}."
-        summary = Finding("No column has clearly shifted.", f"{highest} {rule}")
-    in_slices = _shifted_in_slices(view) - {column.model for column in shifted}
+        but = " overall, but some slices have" if in_slices else ""
+        summary = Finding(f"No column has clearly shifted{but}.", f"{highest} {rule}", bool(but))
     moves = {column.model: _moved(column) for column in shifted[:_MOST_DESCRIBED]}
     lists = {
         "There are too few rows to tell in": [v for v in views if is_undecided(v)],
