@@ -159,7 +159,7 @@ def _worst_slice(view: View) -> Finding | None:
     worst = slices.worst(content, view.model, metric, slicings, 2) if slicings else []
     if len(worst) < 2 or worst[1][1].value is None or worst[0][1].value == overall:
         return None
-    clear = slices.clearly_worst(content, view.model, metric)
+    clear = slices.clearly_worst(content, view.model, metric, slicings)
     part, estimate = clear or worst[0]
     what, whole = estimate.words.in_sentence, f"the overall {view[metric].text}"
     figure = f"{estimate.with_uncertainty}{view.on_slice(part).on_units}"

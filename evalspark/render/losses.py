@@ -18,7 +18,7 @@ from evalspark.render.outline import Answer
 from evalspark.render.tables import Column, DisplayTable, name, plain, table_of
 from evalspark.render.words import MetricWords, declared_name
 
-_MOST_ROWS = 200_000  # of `metrics`, to bring into memory
+_MOST_ROWS = 100_000  # of `metrics`, to bring into memory
 _SPELLED_OUT = 3
 _SIZES = (*UNIT_METRICS, "prevalence")
 _SEARCHES: "WeakKeyDictionary[View, dict[str, tuple[list[Loss], int]]]" = WeakKeyDictionary()

@@ -40,7 +40,10 @@ def what_moved(
             )
             return Finding(lead, detail)
     verb = "rose" if band["share"] > band["reference_share"] else "fell"
-    which = "missing values" if band.get("holds") == "missing" else f.shorten(band["label"], 40)
+    label = f.shorten(band["label"], 40)
+    which = {"missing": "missing values", "category": f"'{label}'"}.get(
+        band.get("holds", ""), label
+    )
     lead = f"The share of {which} in {view.name} {verb} from {shares[0]} to {shares[1]}."
     return Finding(lead, "That band adds most to the PSI.", topic=band.get("holds", ""))
 

@@ -1,4 +1,4 @@
-"""The question that opens a report with `time=`: what shifted, since when and for whom."""
+"""The question that opens a report over time: what shifted, since when and for whom."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +9,15 @@ from evalspark.core.info import PERIOD
 from evalspark.core.metric import cached
 from evalspark.inference.level_shifts import FEWEST_PERIODS
 from evalspark.render import formats as f
+from evalspark.render import slices
+from evalspark.render.charts import over_time
 from evalspark.render.data import Row, Slice, View
 from evalspark.render.marks import Chart, Figure
 from evalspark.render.outline import Finding, Outline, Question
 from evalspark.render.shifts import Shifts, distinct_rows, in_sentence, news, shift_findings
 
 _MOST_CHARTS = 3
+_ENOUGH_PERIODS = 10  # with fewer, the search misses even large shifts
 _TABLE_FROM = 5  # fewer shifts are all spelled out
 
 
@@ -87,9 +90,65 @@ def _findings(history: Callable[[], History], view: View) -> list[Finding]:
         whom = f"for {in_sentence(view.slice)}"
         whom += " or any slice" if main.result.info.slicings and not view.slice.columns else ""
         detail = f"It moves no more than these {f.plural(len(main.periods), unit)} usually vary."
+        if len(main.periods) < _ENOUGH_PERIODS:
+            detail += f" With so few {unit}s, even a large shift can be missed."
         calm = Finding(f"The {what} has not shifted {whom}.", detail)
     notes = [] if view.slice.columns else list(map(Finding, history().notes))
-    return [*shift_findings(searches, rows, calm), *notes]
+    weak = None
+    if not rows[0] and len(main.periods) < _ENOUGH_PERIODS:
+        weak = _weak_period(view, tuple(c for c in view.info.slicings if PERIOD in c))
+    return [*filter(None, [weak]), *shift_findings(searches, rows, calm), *notes]
+
+
+def _weak_period(view: View, slicings: slices.Slicings) -> Finding | None:
+    """What can be said without a search: that a period is worse than sampling explains."""
+    content, metric = view.content, view.content.outline.main
+    if view.slice.columns or not content.outline.worst_slice or view.value(metric) is None:
+        return None
+    if (clear := slices.clearly_worst(content, view.model, metric, slicings)) is None:
+        return None
+    part, estimate = clear
+    whose = f" of {view.name}" if len(view.info.models) > 1 else ""
+    return Finding(
+        f"The {estimate.words.in_sentence}{whose} is clearly worse for {part.label}.",
+        f"It is {estimate.with_uncertainty} there, against {view[metric].text} in all rows. That "
+        f"allows for {f.plural(slices.slice_count(content, slicings), 'slice')}.",
+        alarming=True,
+    )
+
+
+def with_dates(outline: Outline) -> Outline:
+    """For a report without `time=`, which may still be sliced by a column of dates."""
+    rest = "All dates together"
+    question = Question("How does it go over time?", _of_dates, (_date_chart,), lambda view: rest)
+    return replace(outline, questions=(*outline.questions, question))
+
+
+def _dated(view: View) -> slices.Slicings:
+    """The slicings that have dates, the simplest first. Only the view of all rows asks for them."""
+    if view.slice.columns or not view.content.outline.worst_slice:
+        return ()
+    dated = (columns for columns in view.info.slicings if slices.time_column(view.content, columns))
+    return tuple(sorted(dated, key=len))
+
+
+def _of_dates(view: View) -> list[Finding]:
+    if not (slicings := _dated(view)):
+        return []
+    what = view.words(view.content.outline.main).in_sentence
+    calm = Finding(f"No date is shown to have a worse {what} than all rows together.")
+    answer, column = (
+        _weak_period(view, slicings) or calm,
+        slices.time_column(view.content, slicings[0]),
+    )
+    advice = (
+        f"Evaluate with time={f.printable(repr(column))} to learn what shifted, and since when."
+    )
+    return [replace(answer, detail=f"{answer.detail} {advice}".strip())]
+
+
+def _date_chart(view: View) -> Figure:
+    return over_time([view], view.content.outline.main, _dated(view)[0])
 
 
 def _charts(history: Callable[[], History], view: View) -> list[Chart]:

@@ -64,13 +64,17 @@ def listed(
     return ranking
 
 
-def clearly_worst(content: Content, model: str, metric: str) -> tuple[Slice, MetricValue] | None:
+def clearly_worst(
+    content: Content, model: str, metric: str, slicings: Slicings
+) -> tuple[Slice, MetricValue] | None:
     """The worst of the slices that are worse than all rows together, allowing for the search."""
-    words, table = content.glossary[metric], _metric(content, model, metric, content.info.slicings)
+    words, table = content.glossary[metric], _metric(content, model, metric, slicings)
     # Only a slice whose own interval is far out can be among them.
     near_end = ("ci_low", "descending") if words.lower_is_better else ("ci_high", "ascending")
     rows = table.first([near_end, *_ties(content)], _MOST_SUSPECTS)
-    signs = Samples(content.result, content.declared, rows).against_overall(slice_count(content))
+    signs = Samples(content.result, content.declared, rows).against_overall(
+        slice_count(content, slicings)
+    )
     clear = ArrowTable(rows.filter(signs == (1 if words.lower_is_better else -1)))
     for row in _first(content, clear, "descending" if words.lower_is_better else "ascending", 1):
         return Slice.of(content.info, row), MetricValue.of(words, row)

@@ -21,7 +21,7 @@ from evalspark.render.folds import with_folds
 from evalspark.render.formats import listed
 from evalspark.render.markup import PathLike
 from evalspark.render.outline import Outline, SectionPlan, plain_outline
-from evalspark.render.periods import History, with_periods
+from evalspark.render.periods import History, with_dates, with_periods
 from evalspark.render.shifts import Shifts
 from evalspark.render.sql_metrics import with_sql_metrics
 from evalspark.render.trends import Trend, trend_of
@@ -41,7 +41,7 @@ _ADDITIONS = {"folds": with_folds, "changes": with_changes}
 # Trends search their main metric as `find_shifts` does. The others add few false alarms to that.
 _LEVEL_OF_OTHER_METRICS = 0.01
 # So many values of the main metric are searched to open a report with `time=`.
-_MOST_SEARCHED = 100_000
+_MOST_SEARCHED = 50_000
 
 
 def content_of(result: Result) -> Content:
@@ -52,6 +52,8 @@ def content_of(result: Result) -> Content:
             outline = extend(outline)
     if "period" in info.settings and (PERIOD,) in info.slicings:
         outline = with_periods(outline, cache(partial(_history, result)))
+    else:
+        outline = with_dates(outline)
     outline = replace(
         outline,
         sections=(SectionPlan("", (losses_table,)), *outline.sections),

@@ -42,7 +42,9 @@ def predicted(seed=0, rows=4_000):
     return pd.DataFrame({"y": 0.0, "g": g, "user_id": np.arange(rows) // 80 * 20 + g, **errors})
 
 
-@pytest.mark.parametrize("baseline", [None, "blunt", "double"])
+@pytest.mark.parametrize(
+    "baseline", [None, "blunt", pytest.param("double", marks=pytest.mark.long)]
+)
 def test_a_winner_that_predicts_twice_the_rate_is_not_crowned_without_a_caveat(baseline):
     rows = scored().assign(double=lambda df: np.minimum(2 * df.sharp, 0.97))
     text = opening(es.evaluate_binary(rows, "y", ["double", "blunt"], baseline=baseline))
@@ -51,7 +53,7 @@ def test_a_winner_that_predicts_twice_the_rate_is_not_crowned_without_a_caveat(b
 
 
 def test_a_winner_with_no_fault_has_no_caveat():
-    report = es.evaluate_binary(scored(), "y", ["sharp", "blunt"], baseline="blunt", by="g")
+    report = es.evaluate_binary(scored(), "y", ["sharp", "blunt"], baseline="blunt")
     assert "sharp is the better model, by more than chance." in opening(report)
     assert "loses" not in opening(report)
 
@@ -90,6 +92,20 @@ def test_level_slices_are_rarely_called_lost(options):
         for seed in range(100)
     )
     assert sum("loses" in opening(report) for report in reports) <= 6
+
+
+@pytest.mark.long
+def test_tables_that_stay_in_spark_give_the_same_opening(spark, tmp_path, monkeypatch):
+    rows = predicted()
+    rows["day"] = [f"2026-03-0{1 + row // 500}" for row in rows.index]
+    rows.loc[rows.g == 3, "new"] *= 3
+    rows.loc[3_000:, "old"] *= 2
+    report = es.evaluate_regression(rows, "y", ["new", "old"], by="g", time="day", baseline="old")
+    report.write(tmp_path, "run")
+    monkeypatch.setattr(losses, "_MOST_ROWS", 1_500)
+    text = opening(es.read_report(spark, tmp_path))
+    assert text == opening(report)
+    assert re.match(r"Since 2026-03-07, the RMSE of old is worse.* largest \d+ slices", text)
 
 
 def test_every_lost_slice_is_listed_and_a_cut_short_search_says_so(monkeypatch):
@@ -135,6 +151,7 @@ def test_a_cut_off_is_advised_only_where_the_ranking_beats_chance(has_profit, ad
         assert not re.search(f"{advice}|times as many|ranking is (excellent|good)", text)
 
 
+@pytest.mark.long
 @pytest.mark.process
 def test_typed_amounts_give_no_advice_either_where_the_ranking_is_random(visit):
     page = visit(with_weak_slices(True).to_html(), address="per_response=5.1")

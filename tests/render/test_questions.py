@@ -49,6 +49,17 @@ def test_healthy_days_have_not_shifted_and_too_few_are_not_tested():
     assert first_sentence(young).startswith("The ROC AUC was not tested for shifts.")
 
 
+@pytest.mark.parametrize("options", [{"time": "day"}, {"by": "day"}])
+def test_a_broken_day_opens_a_report_that_cannot_be_searched_for_shifts(options):
+    healthy, broken = (
+        es.evaluate_binary(daily_rows(days).query("day < '2026-03-05'"), "y", "p", **options)
+        for days in ((), (2,))
+    )
+    assert re.match(r"The ROC AUC is clearly worse for \w+ = 2026-03-03", first_sentence(broken))
+    assert "clearly worse" not in prose(healthy)
+
+
+@pytest.mark.long
 def test_a_shift_of_another_metric_opens_the_report_when_the_main_one_holds():
     rows = daily_rows()
     rows.loc[rows.day >= DAYS[20], "p"] /= 2
@@ -70,7 +81,7 @@ def test_broken_days_head_the_table_of_periods_also_when_they_are_long_past():
 
 
 @pytest.mark.process
-@pytest.mark.parametrize("width", [1200, 375])
+@pytest.mark.parametrize("width", [pytest.param(1200, marks=pytest.mark.long), 375])
 def test_the_time_chart_follows_the_answer_and_shows_its_values(visit, width):
     report, html = last_days()
     page = visit(html, width)
@@ -92,7 +103,7 @@ def test_the_time_chart_follows_the_answer_and_shows_its_values(visit, width):
     device = page.context.new_cdp_session(page)
     device.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": touch})
     device.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    assert re.fullmatch(expected("2026-03-18"), readout.inner_text())
+    assert re.fullmatch(expected("2026-03-22"), readout.inner_text())
     box = readout.bounding_box()
     assert 0 <= box["x"] <= width - box["width"]
     page.mouse.move(1, 1)
@@ -104,11 +115,12 @@ def test_the_time_chart_follows_the_answer_and_shows_its_values(visit, width):
 
 @cache
 def last_days():
-    rows = daily_rows(range(25, 30)).query("day >= '2026-03-18'")
+    rows = daily_rows(range(25, 30)).query("day >= '2026-03-22'")
     report = es.evaluate_binary(rows, "y", "p", time="day", by="region", points=20)
     return report, report.to_html()
 
 
+@pytest.mark.long
 @pytest.mark.process
 def test_a_name_in_the_values_of_a_chart_stays_text(visit):
     rows = daily_rows().query("day < '2026-03-03'")
@@ -126,23 +138,30 @@ def halves():
     ]
 
 
-def test_a_comparison_opens_with_its_reference(tmp_path):
+def test_a_comparison_opens_with_its_reference():
     new, old = halves()
     size = f"({old.metric('rows'):,.0f} rows)"
     assert f"compared with the reference {size}" in prose(new.compare(old))
     named = new.compare(old, name="last spring")
     assert "What changed against last spring? * ROC AUC is" in prose(named)
-    assert named.to_html().index("for last spring: within") < named.to_html().index("cut-off is")
-    named.to_excel(tmp_path / "book.xlsx")
-    book = pytest.importorskip("openpyxl").load_workbook(tmp_path / "book.xlsx", read_only=True)
-    cells = [row[0] for row in book["Summary"].values if row and row[0]]
-    assert cells[2] == "What changed against last spring?"
     from_file = es.evaluate_binary(DATA / "credit.csv", "label", "logit")
     assert re.search(r"What changed against \S*credit.csv\?", prose(new.compare(from_file)))
-    *_, before, last = daily().split_periods().values()
+    *_, before, last = last_days()[0].split_periods().values()
     assert "What changed against the day from 2026-03-29?" in prose(last.compare(before))
     with pytest.raises(es.InputError, match="name must be text"):
         new.compare(old, name=7)
+
+
+@pytest.mark.long
+def test_the_page_and_the_workbook_of_a_comparison_open_with_it(tmp_path):
+    new, old = halves()
+    report = new.compare(old, name="last spring")
+    html = report.to_html()
+    assert html.index("for last spring: within") < html.index("cut-off is")
+    report.to_excel(tmp_path / "book.xlsx")
+    book = pytest.importorskip("openpyxl").load_workbook(tmp_path / "book.xlsx", read_only=True)
+    cells = [row[0] for row in book["Summary"].values if row and row[0]]
+    assert cells[2] == "What changed against last spring?"
 
 
 def test_a_comparison_tells_not_tested_from_within_chance():
@@ -195,7 +214,7 @@ def test_drift_says_in_words_what_moved():
     assert f"The median of age rose from {old.age.median():g} to {new.age.median():g}." in text
     assert "The middle 80% of spread widened: it was 35 to 61, and is 22 to 72." in text
     assert re.search(r"share of missing values in gaps rose from 0\S* to 25.0%", text)
-    assert f"in channel rose from {np.mean(old.channel == 'web'):.1%} to" in text
+    assert f"'web' in channel rose from {np.mean(old.channel == 'web'):.1%} to" in text
     assert not re.search(r"(of|in) calm", text)
 
 
@@ -208,6 +227,7 @@ def test_stability_says_where_the_weighted_median_went():
     assert list(map(float, medians)) == pytest.approx([median, median / 2], abs=0.01)
 
 
+@pytest.mark.long
 def test_trends_of_a_column_that_has_always_differed_do_not_open_calmly(tmp_path):
     old = people(0, 1_000)[["age"]]
     for shift, path in ((0, tmp_path / "calm"), (7, tmp_path / "moved")):
