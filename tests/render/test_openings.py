@@ -119,6 +119,7 @@ def test_every_lost_slice_is_listed_and_a_cut_short_search_says_so(monkeypatch):
     assert re.search(r"compared in the largest \d slices", opening(report))
 
 
+@pytest.mark.long
 def test_a_custom_winner_is_held_to_the_other_metrics_that_have_a_direction():
     rows = predicted().assign(new=lambda df: 1 + 3 * df.third)
     metrics = {

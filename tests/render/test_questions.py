@@ -67,6 +67,7 @@ def test_a_shift_of_another_metric_opens_the_report_when_the_main_one_holds():
     assert re.match(r"Since 2026-03-21, the observed / expected is higher", text)
 
 
+@pytest.mark.long
 def test_slices_that_are_too_many_to_search_are_not_called_healthy(monkeypatch):
     monkeypatch.setattr(display, "_MOST_SEARCHED", 50)
     assert "has not shifted for all rows." in prose(daily())
@@ -191,6 +192,7 @@ def test_a_comparison_leads_with_a_worse_metric_when_the_main_one_holds():
     assert text.startswith("Clearly worse than for the reference: log loss")
 
 
+@pytest.mark.long
 def test_a_comparison_does_not_hide_a_model_that_is_worse_behind_the_best():
     rows, models = credit_rows(), ["logit", "tree"]
     old, new = (es.evaluate_binary(rows[rows.fold % 2 == odd], "label", models) for odd in (0, 1))
