@@ -165,6 +165,11 @@ class ValueNumbering:
 
 def encoded(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Each row's position among some values, of which one may be null."""
+    if _has_runs_of_text(array):
+        changes = pc.not_equal(array[1:], array[:-1]).to_numpy(zero_copy_only=False)
+        starts = np.append(0, np.flatnonzero(changes) + 1)
+        runs = array.take(starts).dictionary_encode()
+        return runs.indices.to_numpy().repeat(np.diff(starts, append=len(array))), runs.dictionary
     if not pa.types.is_dictionary(array.type):
         array = array.dictionary_encode(null_encoding="encode")
     indices, values = array.indices, array.dictionary
@@ -172,6 +177,13 @@ def encoded(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
         indices = indices.cast(pa.int32()).fill_null(len(values))
         values = pa.concat_arrays([values, pa.nulls(1, values.type)])
     return indices.to_numpy(), values
+
+
+def _has_runs_of_text(array: pa.Array) -> bool:
+    """As sorted ids have. Comparing neighbours is several times as quick as hashing."""
+    if array.type not in (pa.string(), pa.large_string()) or array.null_count or len(array) < 4_096:
+        return False
+    return pc.sum(pc.not_equal(array[1:257], array[:256])).as_py() < 64
 
 
 def _hashable(array: pa.Array) -> pa.Array:

@@ -128,6 +128,11 @@ class Dataset(ABC):
     def excess_slices(self, scan: Scan, limit: int) -> str | None:
         """The number of slices in words, if a cheap look shows that it is above the limit."""
 
+    def here_if_small(self) -> "Dataset":
+        """The same rows on the local engine, if this process can read them sooner than a cluster
+        would start its tasks."""
+        return self
+
     def sample(self, share: float) -> "Dataset | None":
         """Each row with this chance. None if drawing them in a mapper would cost no more."""
         return None
@@ -159,7 +164,7 @@ class Dataset(ABC):
         work = hash((schema.fields, units.schema.fields, tuple(values.items())))
         whole = _counting(replace(scan, values=values, work=work), schema, None)
         by_unit = _counting(whole.scan, numbered_schema(units), None)
-        read = names_read(scan, schema, units.schema)
+        read = names_read(scan, schema, by_unit.schema)
         mapper = partial(count_units, portable(whole), portable(by_unit), units, read)
         outputs = {WHOLE: marked(whole), BY_UNIT: units.schema}
         states = self.map_to_states(whole.scan, mapper, outputs)

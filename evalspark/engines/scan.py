@@ -177,6 +177,7 @@ class Units:
     schema: the state of each unit's valid rows. The `ids` are among its keys, as text.
     values: in terms of the `ids`. They are computed once for each unit, and its rows get them.
     look_up: from arrays of those, gives further values for the same units.
+    described: the fields of the `schema` that are such values themselves, and need no counting.
     converters: for some of the scan's values, NumPy code whose result takes their place.
     """
 
@@ -184,6 +185,7 @@ class Units:
     schema: StateSchema
     values: Mapping[str, Expr] = field(default_factory=dict)
     look_up: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+    described: Sequence[str] = ()
     converters: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
 
 

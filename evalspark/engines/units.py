@@ -22,10 +22,11 @@ _NUMBER = Key("unit_number", LONG)
 
 
 def numbered_schema(units: Units) -> StateSchema:
-    """What the kernel counts: a unit's number stands for all keys that follow from its ids."""
+    """What the kernel counts. A unit's number stands for all that follows from its ids."""
     of_unit = {*units.ids, *units.values}
     keys = [key for key in units.schema.keys if key.name not in of_unit]
-    return replace(units.schema, keys=(_NUMBER, *keys))
+    fields = tuple(field for field in units.schema.fields if field.name not in units.described)
+    return replace(units.schema, keys=(_NUMBER, *keys), fields=fields)
 
 
 def names_read(scan: Scan, *schemas: StateSchema) -> frozenset[str]:
@@ -157,6 +158,8 @@ class _UnitNumbering:
             elif key.name in self._values:
                 values = pa.array(self._values[key.name].take(numbers)).cast(key.type)
                 counted = with_columns(counted, **{key.name: values})
+        for name in self._units.described:
+            counted = counted.append_column(name, pa.array(self._values[name].take(numbers)))
         return counted
 
 

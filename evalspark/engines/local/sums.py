@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from evalspark.core.arrays import has_numpy, transposed
+from evalspark.core.arrays import has_numpy, run_starts, transposed
 from evalspark.core.expressions import ONE, Expr, variable
 from evalspark.core.state import UFUNCS, Field
 from evalspark.engines.local.compute import Scope, as_numpy
 from evalspark.engines.local.fusion import add_rows
 
 _LONGEST_RUN = 2**19  # of rows that are added one after the other, which piles up rounding
+_LONG_RUN, _FEWEST_IN_RUNS = 12, 4_096
 _START = {"sum": 0.0, "min": np.inf, "max": -np.inf, "centre": -np.inf, "bits": np.int64(0)}
 
 
@@ -42,9 +43,14 @@ class GroupSums:
         if self._flag:
             cells = cells * 2
             cells += scope[self._flag]
+        starts = _long_runs(cells)
+        places = cells if starts is None else cells[starts]
         for (way, value), totals in self._arrays.items():
             totals = self._arrays[way, value] = _grown(totals, self._size, _START[way])
-            _add(way, totals[: self._size], cells, as_numpy(scope(value)))
+            values = as_numpy(scope(value))
+            if starts is not None:
+                values = _of_runs(way, values, starts, len(cells))
+            _add(way, totals[: self._size], places, values)
 
     def _add_in_one_loop(self, cells: np.ndarray, scope: Scope) -> None:
         if len(self._recent) < self._size:  # the room to spare costs nothing until it is touched
@@ -84,6 +90,23 @@ class GroupSums:
             else:
                 totals[field.name] = UFUNCS[field.add](*sides) if self._flag else sides[0]
         return totals
+
+
+def _long_runs(cells: np.ndarray) -> np.ndarray | None:
+    """Where the runs of one cell start, if they are long, as in sorted rows.
+
+    Adding a run up first is quicker than updating its cell for each row.
+    """
+    if len(cells) < _FEWEST_IN_RUNS or np.count_nonzero(np.diff(cells[:256])) > 256 // _LONG_RUN:
+        return None
+    starts = np.flatnonzero(run_starts(cells))
+    return starts if len(starts) * _LONG_RUN <= len(cells) else None
+
+
+def _of_runs(way: str, values: Any, starts: np.ndarray, rows: int) -> Any:
+    if np.ndim(values):
+        return UFUNCS[way].reduceat(values, starts, dtype=np.float64 if way == "sum" else None)
+    return np.diff(starts, append=rows) * float(values) if way == "sum" else values
 
 
 def _grown(totals: np.ndarray, size: int, start: Any) -> np.ndarray:

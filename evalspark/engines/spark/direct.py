@@ -13,19 +13,21 @@ from pyspark.sql import DataFrame
 
 from evalspark.core.state import StateSchema
 from evalspark.engines.chunks import Mapper, NamingMapper
-from evalspark.engines.dataset import InputColumn, Output, PartReducer
+from evalspark.engines.dataset import Dataset, InputColumn, Output, PartReducer
 from evalspark.engines.local.dataset import LocalDataset, Work
 from evalspark.engines.scan import ByGroup, ByScoreRange, Scan
 from evalspark.engines.spark import kernel
 from evalspark.engines.spark.dataset import SparkDataset
 from evalspark.engines.spark.state import SparkEngine
-from evalspark.engines.state import State
+from evalspark.engines.state import Engine, State
+from evalspark.io.frames import PANDAS
 from evalspark.io.sources.batches import BatchSource
 from evalspark.io.spark import session, transfer
 from evalspark.io.spark.transfer import Batches
 
 PARTS_PER_TASK = 32
 """At most, so that a lost task costs little. Starting a task costs as much as a small part."""
+_SMALL_BYTES = 64 * 2**20
 _MOST_GATHERED_TASKS = 1_000
 _MOST_UNFROZEN_OBJECTS = 30_000
 
@@ -37,6 +39,11 @@ class DirectDataset(LocalDataset):
     def timezone(self, column: InputColumn) -> str:
         zone = super().timezone(column)  # Parquet says UTC where the writer stated no zone
         return session.time_zone(self.engine.spark) if zone == "UTC" else zone
+
+    def here_if_small(self) -> Dataset:
+        if getattr(self.batches, "size_bytes", math.inf) > _SMALL_BYTES:
+            return self
+        return LocalDataset(self.batches, Engine(PANDAS))
 
     def shares(self) -> int:
         return self._task_count

@@ -18,9 +18,10 @@ from evalspark.evaluation import Evaluation
 from evalspark.inference.sums import of_baseline
 from evalspark.task import States
 from evalspark.tasks.forecast import series
-from evalspark.tasks.forecast.history import KEY, History, read_history
+from evalspark.tasks.forecast.history import History, read_history
 from evalspark.tasks.forecast.identifiers import SeriesColumns
 from evalspark.tasks.forecast.order import order_column
+from evalspark.tasks.forecast.summaries import KEY
 from evalspark.tasks.forecast.sums import HORIZON
 from evalspark.tasks.forecast.tables import pooled_state
 
@@ -67,6 +68,7 @@ def _with_history(
     steps since its history ended as its horizon, or 0 if those are unknown."""
     key, options = ids.key(ids.variables, history.series), evaluation.options
     units = replace(units, values={**units.values, KEY: key}, look_up=history.scales)
+    units = replace(units, described=[series.HISTORY_FAULT.name])
     evaluation.settings["order"] = history.order.name
     if (name := options["order_of_forecasts"]) is None:
         return scan, units

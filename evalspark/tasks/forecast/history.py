@@ -1,33 +1,25 @@
-"""The training rows: one shuffle by series gives the scales, the end and the step of each."""
+"""The training rows: their columns, their faults, and the scales that they give each series."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from evalspark.core import expressions as e
-from evalspark.core.arrays import ignore_float_errors, numbers, run_starts, stable_order
+from evalspark.core.arrays import ignore_float_errors, numbers
 from evalspark.core.errors import InputError, listing, prefixed
-from evalspark.core.numbering import encoded
-from evalspark.core.schemas import columns
 from evalspark.engines.dataset import Dataset
 from evalspark.engines.opening import Uses, open_dataset, reading_beside
-from evalspark.engines.scan import ByGroup
 from evalspark.inputs.rows import Rows, Rule
 from evalspark.settings.setting import Options
 from evalspark.tasks.forecast.identifiers import SeriesColumns
-from evalspark.tasks.forecast.order import Order, order_column, step_lengths
+from evalspark.tasks.forecast.order import Order, order_column
 from evalspark.tasks.forecast.series import ABSENT, CONSTANT, TOO_SHORT
+from evalspark.tasks.forecast.summaries import KEY, series_summaries
 
-KEY = "history_key"
 _PREFIX = "In the history: "
-_OF_A_SERIES = columns(
-    f"{KEY}:long rows:long invalid_rows:long absolute_scale squared_scale history_end "
-    "step_length repeated_time"
-)
 
 
 @dataclass(frozen=True)
@@ -71,85 +63,12 @@ def read_history(options: Options, of_forecasts: SeriesColumns) -> History:
         rows.add_number("label", options["label"])
         values = {"valid": has_place, KEY: key, "time": order.value, "label": rows.values["label"]}
         scan = replace(rows.scan_of([""], {}), values=values)
-        reducer = partial(_summarise, order=order, season=options["season"])
-        table = data.shuffle(scan, ByGroup(KEY), reducer, _OF_A_SERIES).collect()
+        table = series_summaries(data, scan, order, options["season"])
         totals = {name: int(numbers(table, name).sum()) for name in ("rows", "invalid_rows")}
         rows.require_valid([totals] if len(table) else [])
         _refuse_repeated_times(data, table, series, key, order)
         warnings = [_PREFIX + text for text in (*data.warnings, *rows.warnings)]
     return History(series, order, _scales(table.filter(numbers(table, "rows") > 0)), warnings)
-
-
-@ignore_float_errors
-def _summarise(rows: pa.Table, order: Order, season: int) -> pa.Table:
-    """A row for each series. A row without a label keeps its place, but enters no difference."""
-    count = len(rows)
-    if not (has_place := numbers(rows, "valid")).all():
-        rows = rows.filter(has_place)
-    misplaced = [{"model": 0, "slicing": 0, "rows": 0, "invalid_rows": count - len(rows), KEY: 0}]
-    if not len(rows):
-        return pa.Table.from_pylist(misplaced)
-    series, keys = encoded(rows[KEY].combine_chunks())
-    times = _times(rows["time"].combine_chunks(), order)
-    series, times, labels = _in_order(series.astype(np.int64), times, numbers(rows, "label"))
-    starts, is_labelled = np.flatnonzero(run_starts(series)), np.isfinite(labels)
-    sizes = np.diff(starts, append=len(series))
-
-    differences = np.full(len(series), np.nan)
-    differences[season:] = np.abs(labels[season:] - labels[:-season])
-    is_paired = np.isfinite(differences)
-    is_paired[season:] &= series[season:] == series[:-season]
-    differences[~is_paired] = 0.0
-    pairs = np.add.reduceat(is_paired, starts, dtype=np.int64)
-
-    gaps = np.diff(times, prepend=np.nan)
-    gaps[starts] = np.nan
-    least, most = np.fmin.reduceat(gaps, starts), np.fmax.reduceat(gaps, starts)
-    ends, repeated = times[starts + sizes - 1], np.full(len(starts), np.nan)
-    repeated[series[gaps == 0]] = times[gaps == 0]
-    labelled = np.add.reduceat(is_labelled, starts, dtype=np.int64)
-    invalid = sizes - labelled
-    invalid[0] += count - len(rows)
-    steps = step_lengths(least, (ends - times[starts]) / (sizes - 1), most, order.is_time)
-    return pa.table(
-        {
-            **dict.fromkeys(("model", "slicing"), np.zeros(len(starts), np.int32)),
-            KEY: keys,
-            "rows": labelled,
-            "invalid_rows": invalid,
-            "absolute_scale": np.add.reduceat(differences, starts) / pairs,
-            "squared_scale": np.add.reduceat(differences * differences, starts) / pairs,
-            "history_end": ends,
-            "step_length": steps,
-            "repeated_time": repeated,
-        }
-    )
-
-
-def _times(values: pa.Array, order: Order) -> np.ndarray:
-    times = order.to_numbers(values)
-    if len(unread := np.flatnonzero(~np.isfinite(times))):
-        raise InputError(
-            f"The order column {order.name!r} holds {values[unread[0]].as_py()!r}, which cannot be "
-            "read as a time. Convert the column to dates or numbers, or pass time_format= "
-            "(--time-format)."
-        )
-    return times
-
-
-def _in_order(series: np.ndarray, times: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-    """By series and time. Most histories come in the order of time, which spares sorting by it."""
-    arrays = [series, times, labels]
-    if (series[1:] < series[:-1]).any():
-        order = stable_order(series)
-        arrays = [array.take(order) for array in arrays]
-    series, times, _ = arrays
-    if ((times[1:] < times[:-1]) & (series[1:] == series[:-1])).any():
-        codes, distinct = encoded(pa.array(times))
-        ranks = np.argsort(np.argsort(distinct.to_numpy()))
-        order = stable_order(series * len(distinct) + ranks.take(codes))
-        arrays = [array.take(order) for array in arrays]
-    return arrays
 
 
 def _refuse_repeated_times(

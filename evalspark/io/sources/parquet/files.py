@@ -62,6 +62,7 @@ class ParquetFiles:
     stored_names: Mapping[str, str] = dataclasses.field(default_factory=dict)
     _parts: list[Part] | None = None
     has_large_parts: bool = False
+    size_bytes: int = 0
 
     @classmethod
     def open(
@@ -100,6 +101,7 @@ class ParquetFiles:
             {},
             parts,
             _are_large(listing, parts),
+            sum(file.size for file in listing.files),
         )
 
     @classmethod
@@ -125,6 +127,7 @@ class ParquetFiles:
             table.stored_names,
             parts,
             _are_large(listing, parts),
+            sum(file.size for file in listing.files),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,0 +1,158 @@
+"""From the rows of a history to a summary of each series: its scales, its end and its step."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from evalspark.core.arrays import ignore_float_errors, numbers, run_starts, stable_order, stacked
+from evalspark.core.errors import InputError
+from evalspark.core.numbering import CodeNumbering, encoded
+from evalspark.core.schemas import columns
+from evalspark.engines.chunks import Chunk, SliceNumbering
+from evalspark.engines.dataset import Dataset
+from evalspark.engines.scan import ByGroup, Scan
+from evalspark.tasks.forecast.order import Order, step_lengths
+
+KEY = "history_key"
+_SUMMARY = columns(
+    f"{KEY}:long rows:long invalid_rows:long absolute_scale squared_scale history_end "
+    "step_length repeated_time"
+)
+_OF_RUNS = pa.schema([*_SUMMARY, *columns("time label is_scattered:flag")])
+"""A row is a series' summary; or, with a `time`, a row of the history; or it `is_scattered`."""
+_MOST_CUT_ROWS = 5_000_000
+
+
+def series_summaries(data: Dataset, scan: Scan, order: Order, season: int) -> pa.Table:
+    """The scan has `KEY`, `time` and `label`, and a row is `valid` if it has the first two."""
+    data = data.here_if_small()
+    if data.engine.frames.spark is None:
+        runs = data.map(scan, partial(_summarise_runs, order, season), _OF_RUNS).collect()
+        if (summaries := _with_cut_series(runs, order, season)) is not None:
+            return summaries
+    reducer = partial(_summarise_part, order=order, season=season)
+    return data.shuffle(scan, ByGroup(KEY), reducer, _SUMMARY).collect()
+
+
+def _summarise_runs(
+    order: Order, season: int, chunks: Iterator[Chunk], _: SliceNumbering
+) -> Iterator[pa.Table]:
+    """While each series' rows lie together, as they often do, they need no shuffle.
+
+    The two series at the ends of a chunk may have been cut, so their rows are handed on.
+    """
+    seen, cut_rows = CodeNumbering(), 0
+    for chunk in chunks:
+        keys = np.broadcast_to(chunk.values[KEY], chunk.rows)
+        starts, known = np.flatnonzero(run_starts(keys))[1:], len(seen.codes)
+        first, last = (starts[0], starts[-1]) if len(starts) else (0, 0)
+        whole_keys, cut_rows = keys[starts[:-1]], cut_rows + chunk.rows - (last - first)
+        seen.of(whole_keys)
+        is_scattered = len(seen.codes) < known + len(whole_keys) or cut_rows > _MOST_CUT_ROWS
+        if is_scattered or not np.all(chunk.values["valid"]):
+            yield pa.table({"is_scattered": [True]})
+            return
+        times, labels = _times(chunk.values["time"], order), chunk.values["label"]
+        cut = np.r_[:first, last : chunk.rows]
+        yield pa.table({KEY: keys[cut], "time": times[cut], "label": labels[cut]})
+        if len(whole_keys):
+            series = np.arange(len(whole_keys)).repeat(np.diff(starts))
+            rows = _by_time(series, times[first:last], labels[first:last])
+            yield _summaries(whole_keys, starts[:-1] - first, *rows, order, season)
+
+
+def _with_cut_series(runs: pa.Table, order: Order, season: int) -> pa.Table | None:
+    """None if a series' rows do not lie together after all."""
+    if runs["is_scattered"].null_count < len(runs):
+        return None
+    is_row = runs["time"].is_valid().to_numpy()
+    parts = [runs.filter(~is_row)]
+    if is_row.any():
+        rows = runs.filter(is_row)
+        parts.append(_of_any_rows(rows, numbers(rows, "time"), order, season))
+    summaries = stacked(parts, _SUMMARY)
+    return summaries if len(summaries[KEY].unique()) == len(summaries) else None
+
+
+def _summarise_part(rows: pa.Table, order: Order, season: int) -> pa.Table:
+    """The reducer. Rows without a series or a time are counted in a row of their own."""
+    has_place, parts = numbers(rows, "valid"), []
+    if not has_place.all():
+        parts.append(pa.table({KEY: [0], "rows": [0], "invalid_rows": [(~has_place).sum()]}))
+        rows = rows.filter(has_place)
+    if len(rows):
+        times = _times(rows["time"].combine_chunks(), order)
+        parts.append(_of_any_rows(rows, times, order, season))
+    summaries = stacked(parts, _SUMMARY)
+    zeros = pa.array(np.zeros(len(summaries), np.int32))
+    return summaries.append_column("model", zeros).append_column("slicing", zeros)
+
+
+def _times(values: "pa.Array | np.ndarray", order: Order) -> np.ndarray:
+    times = order.to_numbers(values)
+    if not (is_read := np.isfinite(times)).all():
+        unread = pa.array(values[is_read.argmin() :][:1]).to_pylist()[0]
+        raise InputError(
+            f"The order column {order.name!r} holds {unread!r}, which cannot be read as a time. "
+            "Convert the column to dates or numbers, or pass time_format= (--time-format)."
+        )
+    return times
+
+
+def _of_any_rows(rows: pa.Table, times: np.ndarray, order: Order, season: int) -> pa.Table:
+    codes, keys = encoded(rows[KEY].combine_chunks())
+    by_series = stable_order(codes.astype(np.int64))
+    series, times, labels = (a.take(by_series) for a in (codes, times, numbers(rows, "label")))
+    starts = np.flatnonzero(run_starts(series))
+    return _summaries(keys.to_numpy(), starts, *_by_time(series, times, labels), order, season)
+
+
+def _by_time(
+    series: np.ndarray, times: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For rows in the order of their series' numbers. Most are in the order of time already."""
+    if not ((times[1:] < times[:-1]) & (series[1:] == series[:-1])).any():
+        return series, times, labels
+    codes, distinct = encoded(pa.array(times))
+    ranks = np.argsort(np.argsort(distinct.to_numpy()))
+    order = stable_order(series.astype(np.int64) * len(distinct) + ranks.take(codes))
+    return series, times.take(order), labels.take(order)
+
+
+@ignore_float_errors
+def _summaries(
+    keys: np.ndarray,
+    starts: np.ndarray,
+    series: np.ndarray,
+    times: np.ndarray,
+    labels: np.ndarray,
+    order: Order,
+    season: int,
+) -> pa.Table:
+    """Of rows in order. One without a label keeps its place, but enters no difference."""
+    sizes = np.diff(starts, append=len(series))
+    labelled, pairs = sizes, np.maximum(sizes - season, 0)
+    differences, is_paired = np.zeros(len(series)), np.zeros(len(series), bool)
+    np.subtract(labels[season:], labels[:-season], out=differences[season:])
+    np.equal(series[season:], series[:-season], out=is_paired[season:])
+    if not np.isfinite(labels).all():
+        is_paired &= np.isfinite(differences)
+        labelled = np.add.reduceat(np.isfinite(labels), starts, dtype=np.int64)
+        pairs = np.add.reduceat(is_paired, starts, dtype=np.int64)
+    differences[~is_paired] = 0.0
+    absolute = np.add.reduceat(np.abs(differences, out=differences), starts)
+    squared = np.add.reduceat(np.square(differences, out=differences), starts)
+
+    gaps = differences  # whose room is free again
+    np.subtract(times[1:], times[:-1], out=gaps[1:])
+    gaps[starts] = np.nan
+    least, most = np.fmin.reduceat(gaps, starts), np.fmax.reduceat(gaps, starts)
+    ends, repeated = times[starts + sizes - 1], np.full(len(starts), np.nan)
+    if (least == 0).any():
+        repeated[series[gaps == 0]] = times[gaps == 0]
+    steps = step_lengths(least, (ends - times[starts]) / (sizes - 1), most, order.is_time)
+    counts = labelled, sizes - labelled
+    values = keys, *counts, absolute / pairs, squared / pairs, ends, steps, repeated
+    return pa.table(list(values), schema=_SUMMARY)
