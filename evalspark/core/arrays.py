@@ -144,6 +144,16 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
     return starts
 
 
+def long_runs(*columns: np.ndarray) -> np.ndarray | None:
+    """Where each run of equal entries starts, and where the last ends. None unless they are long,
+    as in sorted rows, which the first entries tell at almost no cost."""
+    size, least, first = len(columns[0]), 12, 256
+    if size < 16 * first or run_starts(*(each[:first] for each in columns)).sum() * least > first:
+        return None
+    starts = np.flatnonzero(run_starts(*columns))
+    return np.append(starts, size) if len(starts) * least <= size else None
+
+
 def stable_order(codes: np.ndarray) -> np.ndarray:
     """A stable `np.argsort`. Whole numbers that leave room for their position sort far quicker."""
     bits = len(codes).bit_length()

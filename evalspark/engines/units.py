@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark.core.arrays import with_columns
+from evalspark.core.metric import cached
 from evalspark.core.numbering import CellNumbering, CodeNumbering, Finder, encoded
 from evalspark.core.state import LONG, Key, StateSchema
 from evalspark.engines.chunks import Chunk, SliceNumbering
@@ -18,6 +19,7 @@ from evalspark.engines.local.loops import find_numbers
 from evalspark.engines.scan import Counting, Scan, Units
 
 WHOLE, BY_UNIT = "whole", "by_unit"
+_FEW_MODELS = 3
 _NUMBER = Key("unit_number", LONG)
 
 
@@ -52,7 +54,8 @@ def count_units(
         if invalid.rows:  # of which only the slices and the frequency are counted
             counter.add(replace(invalid, values={**invalid.values, "valid": False}))
         if valid.rows:
-            valid = replace(valid, values={**valid.values, **numbering.of(valid, read)})
+            values = {**valid.values, **numbering.of(valid, read)}
+            valid = _CountedTwice(valid.scan, values, valid.slices, valid.rows, valid.is_compiled)
             counter.add(valid)
             unit_counter.add(valid)
         if counter.is_full:
@@ -62,6 +65,19 @@ def count_units(
     yield WHOLE, counter.emptied()
     if len(counted := unit_counter.emptied()):
         yield BY_UNIT, numbering.with_keys(counted)
+
+
+class _CountedTwice(Chunk):
+    """Keeps what the first count has computed for the second, unless the models are many."""
+
+    def copies(self) -> Iterator[Scope]:
+        if self.scan.copies["model"] > _FEW_MODELS:
+            return super().copies()
+        return iter(self._kept_copies)
+
+    @cached
+    def _kept_copies(self) -> list[Scope]:
+        return list(super().copies())
 
 
 class _IdNumbering:

@@ -37,6 +37,9 @@ def _whole_doubles(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _whole_texts(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    least, most = (end.as_py() for end in pc.min_max(values).values())
+    if least is None or least[:1] > "9" or most < "-":  # none starts as a number does
+        return np.zeros(len(values), bool), np.empty(0, np.int64)
     matches = pc.match_substring_regex(values, WHOLE_NUMBER_TEXT).fill_null(False)
     digits = pc.replace_substring_regex(values.filter(matches), r"\.0*$", "")
     decimals = digits.cast(pa.decimal128(19, 0))

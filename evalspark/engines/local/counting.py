@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from evalspark.core.arrays import conformed, from_numpy, numbers, stacked
+from evalspark.core.arrays import conformed, from_numpy, long_runs, numbers, stacked
 from evalspark.core.clusters import GROUP, GROUPS
 from evalspark.core.errors import changed_input
 from evalspark.core.expressions import ZERO
@@ -264,14 +264,17 @@ class Counter:
     def _add_to(
         self, known: dict[Any, _Series], key: tuple, cell: dict, scope: Scope
     ) -> np.ndarray:
-        """Gives the number of each row's cell."""
+        """On a grid, it gives the number of each row's cell."""
         if key not in known:
             fixed = dict(zip(("slicing", "model", *self._copied), key, strict=True))
             fields = self._work.schema.all_fields if known is not self._invalid else ()
             known[key] = _Series(fixed, list(cell), self._sums(fixed, fields))
         series, finder = known[key], loops.find_numbers if scope.is_compiled else None
-        cells = series.cells.of(list(cell.values()), finder)
-        series.sums.add(cells, len(series.cells), scope)
+        parts, runs = list(cell.values()), None
+        if not (scope.is_compiled or self._work.grid) and series.sums.takes_runs:
+            runs = long_runs(*parts)
+        cells = series.cells.of(parts if runs is None else [p[runs[:-1]] for p in parts], finder)
+        series.sums.add(cells, len(series.cells), scope, runs)
         return cells
 
     def _sums(self, fixed: dict[str, int], fields: Sequence[Field]) -> GroupSums:

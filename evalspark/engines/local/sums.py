@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from evalspark.core.arrays import has_numpy, run_starts, transposed
+from evalspark.core.arrays import has_numpy, transposed
 from evalspark.core.expressions import ONE, Expr, variable
 from evalspark.core.state import UFUNCS, Field
 from evalspark.engines.local.compute import Scope, as_numpy
 from evalspark.engines.local.fusion import add_rows
 
 _LONGEST_RUN = 2**19  # of rows that are added one after the other, which piles up rounding
-_LONG_RUN, _FEWEST_IN_RUNS = 12, 4_096
 _START = {"sum": 0.0, "min": np.inf, "max": -np.inf, "centre": -np.inf, "bits": np.int64(0)}
 
 
@@ -34,8 +33,18 @@ class GroupSums:
         self._recent = np.empty((0, len(self._arrays)))
         self._size = self._started = self._recent_rows = 0
 
-    def add(self, cells: np.ndarray, count: int, scope: Scope) -> None:
-        """`cells` numbers the rows, with numbers below `count`."""
+    @property
+    def takes_runs(self) -> bool:
+        return not self._flag
+
+    def add(
+        self, cells: np.ndarray, count: int, scope: Scope, runs: np.ndarray | None = None
+    ) -> None:
+        """`cells` numbers the rows, with numbers below `count`.
+
+        Or it numbers `runs` of them, which are added up first. Those are the rows at which each
+        starts, and then the number of rows. They are only for NumPy, and if `takes_runs`.
+        """
         self._size = count * self._sides
         if scope.is_compiled:
             self._add_in_one_loop(cells, scope)
@@ -43,14 +52,12 @@ class GroupSums:
         if self._flag:
             cells = cells * 2
             cells += scope[self._flag]
-        starts = _long_runs(cells)
-        places = cells if starts is None else cells[starts]
         for (way, value), totals in self._arrays.items():
             totals = self._arrays[way, value] = _grown(totals, self._size, _START[way])
             values = as_numpy(scope(value))
-            if starts is not None:
-                values = _of_runs(way, values, starts, len(cells))
-            _add(way, totals[: self._size], places, values)
+            if runs is not None:
+                values = _of_runs(way, values, runs)
+            _add(way, totals[: self._size], cells, values)
 
     def _add_in_one_loop(self, cells: np.ndarray, scope: Scope) -> None:
         if len(self._recent) < self._size:  # the room to spare costs nothing until it is touched
@@ -92,21 +99,10 @@ class GroupSums:
         return totals
 
 
-def _long_runs(cells: np.ndarray) -> np.ndarray | None:
-    """Where the runs of one cell start, if they are long, as in sorted rows.
-
-    Adding a run up first is quicker than updating its cell for each row.
-    """
-    if len(cells) < _FEWEST_IN_RUNS or np.count_nonzero(np.diff(cells[:256])) > 256 // _LONG_RUN:
-        return None
-    starts = np.flatnonzero(run_starts(cells))
-    return starts if len(starts) * _LONG_RUN <= len(cells) else None
-
-
-def _of_runs(way: str, values: Any, starts: np.ndarray, rows: int) -> Any:
+def _of_runs(way: str, values: Any, runs: np.ndarray) -> Any:
     if np.ndim(values):
-        return UFUNCS[way].reduceat(values, starts, dtype=np.float64 if way == "sum" else None)
-    return np.diff(starts, append=rows) * float(values) if way == "sum" else values
+        return UFUNCS[way].reduceat(values, runs[:-1], dtype=np.float64 if way == "sum" else None)
+    return np.diff(runs) * float(values) if way == "sum" else values
 
 
 def _grown(totals: np.ndarray, size: int, start: Any) -> np.ndarray:
