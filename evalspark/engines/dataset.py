@@ -167,7 +167,9 @@ class Dataset(ABC):
         read = names_read(scan, schema, by_unit.schema)
         mapper = partial(count_units, portable(whole), portable(by_unit), units, read)
         outputs = {WHOLE: marked(whole), BY_UNIT: units.schema}
-        states = self.map_to_states(whole.scan, mapper, outputs)
+        # Much of a chunk's cost does not depend on its length.
+        scan = replace(whole.scan, chunk_rows=whole.scan.chunk_rows or 2 * CHUNK_ROWS)
+        states = self.map_to_states(scan, mapper, outputs)
         self.kernel = "numba" if states[WHOLE].total(WAS_COMPILED.name) else "numpy"
         return states[WHOLE].select(schema.columns.names), states[BY_UNIT]
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from evalspark.inference.multiplicity import stretch, widened
 from evalspark.inference.paired import difference_name
+from evalspark.render import evidence
 from evalspark.render import formats as f
 from evalspark.render.data import View
 from evalspark.render.findings import undefined
@@ -20,7 +21,7 @@ _OFF_LEVEL = 0.1  # of the quantile's smaller tail
 
 def findings(view: View) -> Iterator[Finding | None]:
     if metric := deciding_metric(view):
-        yield best_model(view, difference_name(metric), by=metric)
+        yield best_model(view, difference_name(metric), by=metric, flaw=_flaw)
     if view.value("mae") is not None:
         yield from _point_errors(view)
     yield from _quantiles(view)
@@ -38,11 +39,18 @@ def deciding_metric(view: View) -> str | None:
     return next(iter([*shared, *ours]), None)
 
 
-def _side_of(view: View, metric: str, value: float, tests: int = 1) -> int:
-    """1 or -1 if the metric lies above or below the value beyond chance, among so many tests."""
-    declared = view.content.declared[metric.partition("@")[0]]
-    ends = widened(view[metric].measured, stretch(tests), declared.low, declared.high)
-    return int(ends.low[0] > value) - int(ends.high[0] < value)
+def _flaw(view: View) -> str:
+    """A clause on a winner's fault that no loss shows."""
+    if misses := _misses(view):
+        return f"its {_fault(view, misses)}"
+    return f"its forecasts run {side}" if (side := _bias(view)) else ""
+
+
+def _bias(view: View) -> str:
+    """Whether the forecasts run "high" or "low", by a margin that is sizeable and beyond chance."""
+    if abs(view.value("mean_error") or 0) <= _BIASED * (view.value("mae") or 0):
+        return ""
+    return {1: "high", -1: "low", 0: ""}[evidence.sign_against(view, "mean_error", 0)]
 
 
 def _point_errors(view: View) -> Iterator[Finding]:
@@ -56,10 +64,9 @@ def _point_errors(view: View) -> Iterator[Finding]:
     yield Finding(f"Forecasts are off by {mae.text} on average.", detail)
     if "mase" in view.estimates:
         yield _against_naive(view)
-    mean = view.value("mean_error") or 0
-    if abs(mean) >= _BIASED * mae.value and (side := _side_of(view, "mean_error", 0)):
-        size = f"by {f.amount(abs(mean))} on average{view.on_units}."
-        yield Finding(f"Forecasts run {'high' if side > 0 else 'low'},", size)
+    if side := _bias(view):
+        size = f"by {f.amount(abs(view.value('mean_error') or 0))} on average{view.on_units}."
+        yield Finding(f"Forecasts run {side},", size)
 
 
 def _against_naive(view: View) -> Finding:
@@ -70,7 +77,7 @@ def _against_naive(view: View) -> Finding:
         -1: "The errors are smaller than those of a naive forecast in the history.",
         0: "The errors cannot be told from those of a naive forecast in the history.",
         1: "The errors are larger than those of a naive forecast in the history.",
-    }[_side_of(view, "mase", 1)]
+    }[evidence.sign_against(view, "mase", 1)]
     if not mase.interval:
         lead = (
             f"The errors are {f.times(mase.value)} times those of a naive forecast in the history."
@@ -92,32 +99,46 @@ class _Miss(NamedTuple):
     side: int
 
 
-def _misses(view: View, levels: list[float]) -> list[_Miss]:
+def _levels(view: View) -> list[float]:
+    """Those that the model forecasts."""
+    levels = view.settings["levels"]
+    return [level for level in levels if view.value(f"pinball@{level_name(level)}") is not None]
+
+
+def _misses(view: View) -> list[_Miss]:
     """The worst first. Where labels tie with a quantile, as counts do, its level may lie anywhere
     from the share strictly below it to the share at or below it."""
-    misses = []
+    misses, levels = [], _levels(view)
+    reach = stretch(len(levels) * evidence.looks(view))
     for level in levels:
         for metric, side in (("share_below", -1), ("share_strictly_below", 1)):
-            metric = f"{metric}@{level_name(level)}"
-            size = side * ((view.value(metric) or 0) - level) / min(level, 1 - level)
-            if size > _OFF_LEVEL and _side_of(view, metric, level, len(levels)) == side:
+            share = widened(view[f"{metric}@{level_name(level)}"].measured, reach, 0, 1)
+            size = side * (share.value[0] - level) / min(level, 1 - level)
+            is_clear = share.low[0] > level if side > 0 else share.high[0] < level
+            if size > _OFF_LEVEL and is_clear:
                 misses.append(_Miss(size, level, side))
     return sorted(misses, reverse=True)
 
 
+def _fault(view: View, misses: list[_Miss]) -> str:
+    """Such as "80% interval is too narrow"."""
+    sides, worst = {miss.level: miss.side for miss in misses}, misses[0]
+    for low, high in symmetric_pairs(_levels(view)):
+        if worst.level in (low, high) and sides.get(low, 0) * sides.get(high, 0) < 0:
+            return f"{interval_name(low)}% interval is too {'narrow' if sides[low] > 0 else 'wide'}"
+    return f"{level_name(worst.level)} quantile is too {'high' if worst.side > 0 else 'low'}"
+
+
 def _quantiles(view: View) -> Iterator[Finding]:
-    levels = [
-        q for q in view.settings["levels"] if view.value(f"pinball@{level_name(q)}") is not None
-    ]
-    if not levels:
+    if not (levels := _levels(view)):
         return
-    misses, intervals = _misses(view, levels), ""
-    pairs = symmetric_pairs(levels)
-    for low, _ in pairs[:1] + pairs[1:][-1:]:
+    pairs, intervals = symmetric_pairs(levels), ""
+    for low, _ in pairs if len(pairs) < 3 else (pairs[0], pairs[-1]):
         held = view[f"interval_coverage@{interval_name(low)}"]
         intervals += f" The {interval_name(low)}% interval holds {held.text} of the labels."
-    if misses:
-        yield _miscalibrated(view, misses, pairs, intervals)
+    if misses := _misses(view):
+        detail = _on_misses(view, misses) + intervals + evidence.allowance(view)
+        yield Finding(f"The {_fault(view, misses)}.", detail, alarming=True)
     elif all(view[f"share_below@{level_name(level)}"].interval for level in levels):
         detail = f"That goes by the share of labels below each{view.on_units}."
         yield Finding("No quantile is clearly off its level.", detail + intervals)
@@ -130,25 +151,18 @@ def _quantiles(view: View) -> Iterator[Finding]:
         yield Finding(lead, "They were evaluated as they are, without sorting.", alarming=True)
 
 
-def _miscalibrated(
-    view: View, misses: list[_Miss], pairs: list[tuple[float, float]], intervals: str
-) -> Finding:
-    sides, worst = {miss.level: miss.side for miss in misses}, misses[0]
-    level = level_name(worst.level)
-    lead = f"The {level} quantile is too {'high' if worst.side > 0 else 'low'}."
-    for low, high in pairs:
-        if worst.level in (low, high) and sides.get(low, 0) * sides.get(high, 0) < 0:
-            width = "narrow" if sides[low] > 0 else "wide"
-            lead = f"The {interval_name(low)}% interval is too {width}."
+def _on_misses(view: View, misses: list[_Miss]) -> str:
+    worst, level = misses[0], level_name(misses[0].level)
     where = "below" if worst.side > 0 else "at or below"
     share = view[f"{'share_strictly_below' if worst.side > 0 else 'share_below'}@{level}"]
     detail = (
-        f"{share.with_uncertainty} of the labels lie {where} the {level} quantile{view.on_units}, "
-        f"where {level_name(round(100 * worst.level, 7))}% should."
+        f"{share.text} of the labels lie {where} the {level} quantile (95% interval "
+        f"{share.interval}{view.on_units}), where {100 * worst.level:.7g}% should."
     )
-    if others := [level_name(miss.level) for miss in sorted(misses[1:], key=lambda m: m.level)]:
-        detail += f" Also off: {f.listed(others)}."
-    return Finding(lead, detail + intervals, alarming=True)
+    if others := sorted(miss.level for miss in misses[1:]):
+        levels = f.listed([*map(level_name, others)])
+        detail += f" The {levels} {'quantile is' if len(others) == 1 else 'quantiles are'} off too."
+    return detail
 
 
 def horizon_metric(view: View) -> str:

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import evalspark as es
+from evalspark.engines import chunks
 from tests.support.compare import assert_metrics, assert_same_tables
 from tests.tasks.forecast import oracle
 from tests.tasks.forecast.samples import by_horizon, evaluate, frames
@@ -31,12 +32,15 @@ def test_a_history_in_any_order_gives_the_scales_and_the_horizons(engine):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("route", "is_large"), [("direct", False), ("sql", True)])
+@pytest.mark.parametrize(
+    ("route", "is_large"), [("direct", False), ("direct", True), ("sql", False)]
+)
 def test_files_on_spark_give_the_local_report(spark, tmp_path, monkeypatch, route, is_large):
     """Also when the series are too many for the driver."""
     if is_large:
-        from evalspark.engines.spark import kernel, state
+        from evalspark.engines.spark import direct, kernel, state
 
+        monkeypatch.setattr(direct, "_SMALL_BYTES", 0)
         monkeypatch.setattr(kernel, "_MOST_COLLECTED_BYTES", 100)
         monkeypatch.setattr(state, "DRIVER_CELLS", 100)
     paths = [str(tmp_path / name) for name in ("rows.parquet", "history.parquet")]
@@ -71,6 +75,17 @@ def test_any_spelling_and_step_of_time_gives_the_same(step, spelled):
     report = evaluate(rows, history.iloc[::-1])
     assert_metrics(report, SCALED)
     assert by_horizon(report, "rows") == EACH_HORIZON
+
+
+@pytest.mark.parametrize("chunk_rows", [10, 100, 300])
+def test_a_history_in_two_sorted_halves_is_put_together(monkeypatch, chunk_rows):
+    """Each series then lies in two runs, which may be cut, or in other chunks."""
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", chunk_rows)
+    is_early = HISTORY.step < "2025-10-09"
+    halves = pd.concat([HISTORY[~is_early], HISTORY[is_early]])
+    stray_row = pd.concat([HISTORY.drop(index=20), HISTORY.loc[[20]]])
+    for history in halves, stray_row:
+        assert_metrics(evaluate(ROWS, history), SCALED)
 
 
 def test_dates_whose_order_is_in_doubt_need_their_format():

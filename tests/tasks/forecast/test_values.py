@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import evalspark as es
-from evalspark.engines import chunks
+from evalspark.engines import chunks, dataset
 from evalspark.engines.local import counting
 from tests.support.compare import assert_metrics, assert_same_tables, rows_of
 from tests.tasks.forecast import oracle
@@ -136,7 +136,8 @@ def test_many_chunks_and_full_counters_change_nothing(monkeypatch, order):
     rows = ROWS.assign(shop=ROWS.item.str[1:].astype(int) % 3 * 10**12)
     history = HISTORY.assign(shop=HISTORY.item.str[1:].astype(int) % 3 * 10**12)
     expected = evaluate(rows, history, series=["shop", "item"])
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 16)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 40)
+    monkeypatch.setattr(dataset, "CHUNK_ROWS", 20)
     monkeypatch.setattr(counting, "_MOST_CELLS", 10)
     if order == "shuffled":
         rows, history = (each.sample(frac=1, random_state=0) for each in (rows, history))
@@ -147,6 +148,16 @@ def test_many_chunks_and_full_counters_change_nothing(monkeypatch, order):
         report.worst_series.series[0].split(", ")[1]
         == evaluate(ROWS, HISTORY).worst_series.series[0]
     )
+
+
+def test_long_runs_of_sorted_series_give_what_shuffled_rows_give():
+    rows, history = frames(series=150, past=30, ahead=30)
+    rows["weight"] = 1 + rows.ahead % 3
+    report = evaluate(rows, history, weight="weight", season=7)
+    assert_metrics(report, oracle.scaled(rows, "m", history, 7))
+    shuffled = (each.sample(frac=1, random_state=0) for each in (rows, history))
+    assert_same_tables(report, evaluate(*shuffled, weight="weight", season=7), ["sums", "series"])
+    assert_same_tables(evaluate(rows), evaluate(rows.iloc[np.argsort(rows.ahead)]), ["series"])
 
 
 def test_without_a_history_the_worst_series_are_those_with_the_most_error():

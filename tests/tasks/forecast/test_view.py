@@ -52,6 +52,12 @@ def test_a_planted_fault_is_named(columns, lead):
     assert lead in leads(evaluate(ROWS.assign(**columns), HISTORY))
 
 
+def test_a_winner_whose_interval_is_too_narrow_is_not_simply_called_better():
+    rows = ROWS.assign(**{"m-lo-80": LOW * 1.08, "m-hi-80": HIGH / 1.08}, other=ROWS.m * 2)
+    first, *_ = leads(evaluate(rows, prediction=["m", "other"]))
+    assert first == "m is the better model by WAPE, but its 80% interval is too narrow."
+
+
 def test_right_quantiles_of_counts_are_not_called_too_high():
     rows = ROWS.assign(label=np.random.default_rng(0).poisson(0.7, len(ROWS)))
     rows = rows.assign(**{"m-lo-80": poisson.ppf(0.1, 0.7), "m-hi-80": poisson.ppf(0.9, 0.7)})
