@@ -380,7 +380,8 @@ def over_vector(how: str, values: Expr, size: int, *compared: Expr) -> Expr:
 
 # Lists of names: arrays of text or numbers, which stand for sets.
 
-AROUND_A_LIST = r"(?s)^\s*[\[{](.*)[\]}]\s*$"
+AROUND_A_LIST = r"""(?s)^\s*(?:[\[{](.*)[\]}]|\((['"].*['"],?|[0-9., ]*)\)|set\(\))\s*$"""
+"""As Python prints a list, a set or a tuple. One of the two groups has what is inside."""
 AROUND_A_NAME = " \t\r\n\"'"
 POINT_ZERO = r"^(-?[0-9]+)[.]0*$"
 

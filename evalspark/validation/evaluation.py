@@ -7,7 +7,7 @@ from typing import Any
 from evalspark import registry
 from evalspark.core.arguments import one_of
 from evalspark.core.errors import EvaluationWarning, InputError, listing, unknown
-from evalspark.core.expressions import column, constant, number, vector_of
+from evalspark.core.expressions import column, constant, number, vector_of, where
 from evalspark.core.info import OVERALL
 from evalspark.core.metric import named
 from evalspark.core.schemas import METRICS
@@ -93,7 +93,7 @@ class FoldEvaluation:
             return
         classes = training.classes
         made_up = {
-            "number": training.label.value,
+            "number": where(training.label.value > 0, training.label.value, 1.0),  # as a rate is
             "positive_score": constant(0.5),
             "predicted_class": training.label.value,
             "class_probabilities": vector_of([number(column(_CHANCE))] * len(classes)),

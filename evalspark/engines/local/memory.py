@@ -95,6 +95,10 @@ def _arrow_column(series: Any, nan_is_null: bool) -> pa.Array:
         return pa.array(series, from_pandas=nan_is_null)
     except (pa.ArrowException, OverflowError):
         values = series.astype(object)
+        if any(isinstance(value, frozenset) for value in values):
+            return pa.array(
+                [[*v] if isinstance(v, frozenset) else v for v in values], from_pandas=True
+            )
         if not all(isinstance(value, UUID | int | np.integer) for value in values.dropna()):
             raise
         texts = np.array([str(value) for value in values], object)

@@ -13,7 +13,7 @@ from evalspark.engines.local.vectors import Vectors, decoded
 
 def listed_names(texts: pa.Array, separator: str) -> pa.Array:
     texts = decoded(texts).cast(pa.string()).fill_null("").dictionary_encode()
-    inner = pc.replace_substring_regex(texts.dictionary, AROUND_A_LIST, r"\1")
+    inner = pc.replace_substring_regex(texts.dictionary, AROUND_A_LIST, r"\1\2")
     lists = pc.split_pattern_regex(inner, separator)
     names = pc.replace_substring_regex(pc.utf8_trim(lists.values, AROUND_A_NAME), POINT_ZERO, r"\1")
     return pa.ListArray.from_arrays(lists.offsets, names).take(texts.indices)

@@ -207,7 +207,7 @@ def _over_vector(of: Compile, how: str, size: int, values: Expr, *compared: Expr
 
 
 def _listed_names(text: Column, separator: str) -> Column:
-    inner = F.regexp_replace(F.coalesce(text.cast("string"), F.lit("")), AROUND_A_LIST, "$1")
+    inner = F.regexp_replace(F.coalesce(text.cast("string"), F.lit("")), AROUND_A_LIST, "$1$2")
     return F.transform(
         F.split(inner, separator),
         lambda name: F.regexp_replace(F.btrim(name, F.lit(AROUND_A_NAME)), POINT_ZERO, "$1"),

@@ -29,7 +29,7 @@ from evalspark.settings.setting import Options, for_each_model
 from evalspark.tasks.multilabel.settings import THRESHOLD
 
 NAMES = ClassNames()
-_FIRST_ROWS = 100
+_FIRST_ROWS, _FEWEST_ROWS = 100, 10
 _SEPARATORS = "[,;|]"
 _BETWEEN_QUOTES = r"""["']\s+["']"""  # NumPy prints an array without commas
 _SPACED_NUMBERS = re.compile(r"\s*\[\s*[0-9.]+\s+[0-9.][0-9.\s]*\]")
@@ -84,11 +84,7 @@ def read_columns(data: Dataset, options: Options) -> Columns:
     scores = {str(model): class_scores(data, model, value) for model, value in by_model.items()}
     if len(predicted | scores) > MOST_MODELS:
         raise InputError(f"There may be {MOST_MODELS} models, not {len(predicted | scores)}.")
-    multi_hot = {
-        source.value
-        for source in (actual, *predicted.values())
-        if isinstance(source, InputColumn) and _is_multi_hot(data, source)
-    }
+    multi_hot = _multi_hot(data, [actual, *predicted.values()])
     classes = _classes(data, options["classes"], [actual, *predicted.values()], scores, multi_hot)
 
     def sets(source: ClassScores, role: str, name: str) -> Sets:
@@ -156,16 +152,31 @@ def _by_model(data: Dataset, prediction: Any, label_has_flags: bool) -> dict[str
     return {**model_columns(data, prediction, "prediction")}
 
 
-def _is_multi_hot(data: Dataset, column: InputColumn) -> bool:
-    """Whether its arrays hold a flag for each class. As names, they would repeat 0 and 1."""
-    if column.is_ml_vector or column.type == pa.list_(pa.bool_()):
-        return True
-    if not column.is_vector:
-        return False
-    (first,) = data.head([vector_in(column)], _FIRST_ROWS, e.is_not_null(column.value))
-    are_flags = all(value in (0, 1, None) for row in first for value in row)
-    has_repeats = any(row.count(0) > 1 or row.count(1) > 1 for row in first)
-    return are_flags and has_repeats and len({*map(len, first)}) == 1
+def _multi_hot(data: Dataset, sources: list[ClassScores]) -> set[Expr]:
+    """The columns whose arrays hold a flag for each class. As names, those would repeat 0 and 1."""
+    columns = [each for each in sources if isinstance(each, InputColumn)]
+    typed = {c.value for c in columns if c.is_ml_vector or c.type == pa.list_(pa.bool_())}
+    doubtful = [c for c in columns if c.is_vector and c.value not in typed]
+    if not doubtful:
+        return typed
+    first = data.head([*map(vector_in, doubtful)], _FIRST_ROWS, e.is_not_null(doubtful[0].value))
+    arrays = {
+        c.value: [row for row in rows if row is not None]
+        for c, rows in zip(doubtful, first, strict=True)
+    }
+    if _look_like_flags([row for rows in arrays.values() for row in rows]):
+        return typed | set(arrays)
+    return typed | {
+        value
+        for value, rows in arrays.items()
+        if len(rows) >= _FEWEST_ROWS and _look_like_flags(rows)
+    }
+
+
+def _look_like_flags(rows: list[list[Any]]) -> bool:
+    are_flags = all(value in (0, 1, None) or value != value for row in rows for value in row)
+    has_repeats = any(row.count(0) > 1 or row.count(1) > 1 for row in rows)
+    return are_flags and has_repeats and len({*map(len, rows)}) == 1
 
 
 def _classes(

@@ -12,13 +12,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from evalspark.core.arrays import ignore_float_errors, numbers, ordered_bits, with_columns
+from evalspark.core.arrays import ignore_float_errors, numbers, with_columns
 from evalspark.core.errors import changed_input
 from evalspark.core.expressions import variable
 from evalspark.core.keys import split_slices
-from evalspark.core.numbering import CodeNumbering
 from evalspark.core.state import FREQUENCY, LONG, Field, Key, StateSchema
 from evalspark.engines.chunks import Chunk, SliceNumbering
 from evalspark.engines.dataset import Dataset
@@ -29,7 +27,7 @@ from evalspark.inputs.rows import Rows
 from evalspark.task import States
 from evalspark.tasks.multilabel.columns import Columns
 from evalspark.tasks.multilabel.counting import scan_of_sets
-from evalspark.tasks.multilabel.matching import OUTCOMES, ClassNumbering, matched
+from evalspark.tasks.multilabel.influences import Influences, ScoreInfluences, SetInfluences
 from evalspark.tasks.multilabel.metrics import OVERLAPS, RANKINGS
 from evalspark.tasks.multilabel.rankings import STEPS, scan_of_scores
 from evalspark.tasks.multilabel.statistics import (
@@ -50,11 +48,6 @@ COVARIANCES = StateSchema(
 _MOST_CELLS = 3_000_000  # of class counts. With more, only the overall slice is scanned
 _SAMPLED_ROWS, _TELLING_ROWS = 100_000, 2_000
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, whatever pattern the rows have
-_SCORE_BITS = 40
-
-Influences = Callable[[Chunk, np.ndarray, int, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""Given a chunk, which of its rows are drawn, a model and those rows' slices: for each figure and
-row, the sum of its influence on all classes, and the sum of the squares."""
 
 
 @ignore_float_errors
@@ -66,7 +59,7 @@ def covariances(
     rankings = states.get("rankings")
     table = _collected(parts, states["class_counts"].count() <= _MOST_CELLS)
     classes = ClassStatistics(table, parts.keys.names, settings)
-    lookup = _SetInfluences(classes, columns)
+    lookup = SetInfluences(classes, columns)
     chance = _chance(classes, OVERLAPS) if baseline is None else np.ones(len(classes.keys))
     scan = rows.only_valid(scan_of_sets(rows, columns))
     state = _scanned(rows.data, scan, _Squaring.of(classes, OVERLAPS, lookup, chance, baseline))
@@ -78,7 +71,7 @@ def covariances(
     )
     classes = ClassStatistics(table, parts.keys.names, settings)
     squaring = _Squaring.of(
-        classes, RANKINGS, _ScoreInfluences(classes), _chance(classes, RANKINGS), baseline
+        classes, RANKINGS, ScoreInfluences(classes), _chance(classes, RANKINGS), baseline
     )
     return state.union(_scanned(rows.data, scan_of_scores(rows, columns), squaring))
 
@@ -217,98 +210,3 @@ class _Squaring:
                 of_baseline = totals
             gaps = totals - (totals if of_baseline is None else of_baseline)
             yield model, [totals * totals, separate * scales * scales, gaps * gaps]
-
-
-def _drawn(value: Any, is_drawn: np.ndarray) -> Any:
-    if is_drawn.all():
-        return value
-    return value.filter(pa.array(is_drawn) if isinstance(value, pa.Array) else is_drawn)
-
-
-class _SetInfluences:
-    """On the overlaps. Each share of the rows calls it for `Influences` of its own."""
-
-    def __init__(self, classes: ClassStatistics, columns: Columns) -> None:
-        self._names, self._codes = classes.names, classes.codes
-        self._slopes = np.array([classes.slopes(name).ravel() for name in OVERLAPS])
-        self._label_cut, self._cuts = (
-            columns.label.cut,
-            [each.cut for each in columns.predictions.values()],
-        )
-
-    def __call__(self) -> Influences:
-        classes, numbering = (
-            ClassNumbering(self._names, complete=False),
-            CodeNumbering(),
-        )
-        entries, width = np.argsort(numbering.of(self._codes)), max(len(self._names), 1)
-
-        def influences(chunk: Chunk, is_drawn: np.ndarray, model: int, slices: np.ndarray) -> Any:
-            actual = classes.members(_drawn(chunk.values["label"], is_drawn), self._label_cut)
-            predicted = classes.members(
-                _drawn(chunk.values["predicted", model], is_drawn), self._cuts[model]
-            )
-            matches = matched(actual, predicted, len(slices), len(classes.names))
-            numbered = numbering.of(slices.take(matches.row) * width + matches.class_number)
-            if len(numbering.codes) > len(entries) or len(classes.names) > width:
-                raise changed_input()
-            places, row = (
-                entries.take(numbered) * OUTCOMES + matches.outcome,
-                matches.row.astype(np.intp),
-            )
-            sums = np.zeros((2, len(self._slopes), len(slices)))
-            for figure, slopes in enumerate(self._slopes):
-                parts = slopes.take(places)
-                sums[:, figure] = [
-                    np.bincount(row, each, len(slices)) for each in (parts, parts * parts)
-                ]
-            return sums
-
-        return influences
-
-
-class _ScoreInfluences:
-    """On the rankings, from each class's steps."""
-
-    def __init__(self, classes: ClassStatistics) -> None:
-        self._size = len(classes.names)
-        self._steps = []
-        for name in RANKINGS:
-            packed = classes.ranking(name)[STEPS.name].fill_null(b"")
-            steps = np.frombuffer(b"".join(packed.to_pylist())).reshape(-1, 3)
-            series = np.repeat(classes.codes, pc.binary_length(packed).to_numpy() // (3 * 8))
-            # A last step stands for the classes that have none.
-            edges = np.append(_descending(series, steps[:, 0].copy()), 2**63 - 1)
-            self._steps.append((edges, np.append(steps[:, 1:], [0.0, 0.0])))
-
-    def __call__(self) -> Influences:
-        return self._influences
-
-    def _influences(
-        self, chunk: Chunk, is_drawn: np.ndarray, model: int, slices: np.ndarray
-    ) -> Any:
-        flags, scores = (
-            _drawn(chunk.values[name], is_drawn).columns(self._size)
-            for name in ("flags", ("probabilities", model))
-        )
-        sums = np.zeros((2, len(self._steps), len(slices)))
-        for place in range(self._size):
-            series, is_positive = slices * self._size + place, flags[place] > 0.5
-            wanted = _descending(series, scores[place] + 0.0)
-            for figure, (edges, heights) in enumerate(self._steps):
-                step = edges.searchsorted(wanted)
-                parts = heights.take(2 * step + is_positive) * (
-                    edges.take(step) >> _SCORE_BITS == series
-                )
-                sums[0, figure] += parts
-                sums[1, figure] += parts * parts
-        return sums
-
-
-def _descending(series: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Whole numbers that rise with the series, and within one as the leading digits fall."""
-    return (
-        (series << _SCORE_BITS)
-        + (2 ** (_SCORE_BITS - 1) - 1)
-        - (ordered_bits(scores) >> (63 - _SCORE_BITS))
-    )

@@ -117,7 +117,7 @@ def support_chart(view: View) -> Figure:
     ticks = {power: f"{10.0**power:,.{max(-power, 0)}f}" for power in range(low, high + 1)}
     x = Axis("Rows that have the class", low - 0.05, high + 0.05, names=ticks)
     layers: list[Mark] = [Dots(size, shown["f1"].to_numpy(), colour=view.colour, size=5)]
-    layers.append(marks.level(view.value("f1_micro") or 0, x, "Micro F1", colour=INK))
+    layers.append(marks.level(view.value("f1_micro") or 0, x, "Micro F1", "solid"))
     layers.append(marks.level(view.value("f1_macro") or 0, x, "Macro F1"))
     caption = "Each dot is a class. Micro F1 follows the large ones, and macro F1 counts all alike."
     if len(shown) < len(classes):
@@ -148,7 +148,7 @@ def classes_table(view: View) -> DisplayTable | None:
         by_errors(view, MOST_ROWS),
         columns,
         note,
-        deciding=("Class", "True", "F1"),
+        deciding=("Class", "F1"),
     )
 
 

@@ -24,6 +24,7 @@ PAIRED = Metrics(difference_metric(m) for m in metrics.METRICS if m.name in ("ma
 """The differences that are listed first, and the sums that only runs with a baseline count."""
 _error, _other, _weight = variable("error"), variable("baseline_error"), variable("weight")
 _ROUNDING = 1e-11
+_UNPAIRED = "the interval is an upper limit: exact=True, exposure= or tweedie_power= pairs the rows"
 
 
 def _w2(name: str, value: Expr) -> Field:
@@ -73,7 +74,12 @@ def paired_variances(f: SufficientStatistics, baseline: Baseline) -> pa.Table:
         "no test: a stored run lacks the sums for one, or the errors are too large",
     )
     has_variance = ~np.isnan(numbers(table, "paired_variance"))
-    return with_columns(table, paired_note=pa.array(notes.tolist(), pa.string(), mask=has_variance))
+    is_unpaired = np.tile(np.isnan(f.of_pairing("squared_gini_gap")).ravel(), len(variances))
+    is_limit = is_unpaired & has_variance & (numbers(table, "metric") == "gini")
+    notes = np.where(is_limit, _UNPAIRED, notes).tolist()
+    return with_columns(
+        table, paired_note=pa.array(notes, pa.string(), mask=has_variance & ~is_limit)
+    )
 
 
 def _mean_gap(t: Totals, sums: tuple[Field, Field, Field]) -> Ratio:
@@ -121,11 +127,13 @@ def _of_observed_expected(f: SufficientStatistics, baselines: np.ndarray) -> np.
 
 
 def _of_gini(f: SufficientStatistics, baselines: np.ndarray) -> np.ndarray:
-    """The pairing scan tells what share of the two variances is left in the difference."""
-    variance = ginis(f).uncertainty.variance
-    both = variance + variance[baselines]
-    share = f.of_pairing("squared_gini_gap") / f.of_pairing("squared_gini_influence")
-    return np.where((both == 0) | (share <= _ROUNDING**2), 0.0, both * share)
+    """The pairing scan tells what share of the two variances is left in the difference. Without
+    it, the two errors can do no more than add up."""
+    ours = ginis(f).uncertainty.variance
+    theirs, gaps = ours[baselines], f.of_pairing("squared_gini_gap")
+    share = np.nan_to_num(gaps / f.of_pairing("squared_gini_influence"))
+    paired = (ours + theirs) * np.where(share <= _ROUNDING**2, 0.0, share)
+    return np.where(np.isnan(gaps), np.square(np.sqrt(ours) + np.sqrt(theirs)), paired)
 
 
 def _of_median(f: SufficientStatistics, baselines: np.ndarray) -> np.ndarray:

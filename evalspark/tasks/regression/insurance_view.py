@@ -93,7 +93,7 @@ def amount_findings(view: View) -> Iterator[Finding]:
             view.column("lorenz", f"{side}_share") for side in ("exposure", "outcome")
         )
         top = f.percent(1 - float(np.interp(0.9, exposure, outcome)))
-        lead = f"The highest tenth of the {_units(view)}, by prediction, has {top} of the outcome."
+        lead = f"The highest tenth of the {units(view)}, by prediction, has {top} of the outcome."
         yield Finding(lead, detail)
     else:
         yield Finding(
@@ -101,7 +101,7 @@ def amount_findings(view: View) -> Iterator[Finding]:
         )
 
 
-def _units(view: View) -> str:
+def units(view: View) -> str:
     return "exposure" if view.settings.get("exposure") else "rows"
 
 
@@ -120,7 +120,7 @@ def lorenz_chart(views: Sequence[View]) -> Figure:
     ]
     return Chart(
         title,
-        marks.share_axis(f"Share of the {_units(drawn[0])}, from the lowest prediction up"),
+        marks.share_axis(f"Share of the {units(drawn[0])}, from the lowest prediction up"),
         marks.share_axis("Share of the outcome"),
         [*lines, marks.diagonal("Random order")],
         "The further a curve sags, the better the model tells low from high. It says nothing of "

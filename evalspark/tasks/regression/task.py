@@ -1,59 +1,44 @@
-"""The regression task: `evaluate_regression`, its scans and its warnings."""
+"""The regression task: `evaluate_regression`, its tables and its warnings."""
 
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from evalspark.core import schemas
-from evalspark.core.expressions import constant, is_finite, variable, where
+from evalspark.core.expressions import is_finite
 from evalspark.core.sql_metric import Metric
-from evalspark.core.state import StateSchema
 from evalspark.core.table import Table
 from evalspark.core.tuning import Label, TuningSpec
 from evalspark.driver import run
 from evalspark.engines.dataset import Dataset
-from evalspark.engines.grouping import Counted, count_by_group
 from evalspark.engines.opening import Scratch
-from evalspark.engines.refining import GridScan
-from evalspark.engines.scan import Grid, Scan
-from evalspark.engines.state import State
-from evalspark.evaluation import Evaluation
 from evalspark.inference.metrics_table import overall_rows
 from evalspark.inference.paired import COMPARISON, baseline_among
 from evalspark.inputs.columns import numeric
-from evalspark.inputs.numbers import Number, add_predictions
-from evalspark.inputs.rows import NOT_FINITE, Rows, Rule
+from evalspark.inputs.rows import NOT_FINITE
 from evalspark.report.report import Report
 from evalspark.settings.setting import Options
 from evalspark.settings.shared import MAX_SLICES
-from evalspark.sql_metrics.arguments import Outcomes, numeric_outcomes
 from evalspark.task import Finished, States, Stored, Task, Wanted, inference_tables, with_groups_of
-from evalspark.tasks.regression.deviance import convex_label, domain_rules, unit_deviance
+from evalspark.tasks.regression.columns import outcomes, read_columns
 from evalspark.tasks.regression.differences import PAIRED
 from evalspark.tasks.regression.double_lift import (
     DOUBLE_LIFT,
     RATIO_BUCKETS,
-    count_ratios,
     double_lift_table,
     stored_ratios,
 )
 from evalspark.tasks.regression.gini_scans import (
     GINI_PAIRS,
-    by_prediction,
-    gini_pairs,
-    sorted_predictions,
 )
-from evalspark.tasks.regression.metrics import LABEL_MOMENTS, MOMENTS
+from evalspark.tasks.regression.scans import count
 from evalspark.tasks.regression.settings import SETTINGS
-from evalspark.tasks.regression.state import is_spread_lost, regression_state
-from evalspark.tasks.regression.tables import ALL_METRICS, REGRESSION, metrics_alone, reduce, splits
-from evalspark.tasks.regression.totals import PREDICTION, RESIDUAL
+from evalspark.tasks.regression.state import regression_state
+from evalspark.tasks.regression.tables import ALL_METRICS, REGRESSION, metrics_alone, reduce
 from evalspark.tasks.regression.view import OUTLINE
 
-_OVERALL_K, _SLICE_K = 8, 6
 _FEWEST_ROWS = 10
-_EXACT_GINI_ROWS = 100_000
 
 
 def evaluate_regression(
@@ -103,147 +88,6 @@ def evaluate_regression(
     The other arguments are those of `evaluate_binary`.
     """
     return run(TASK, df, locals())
-
-
-class Columns(NamedTuple):
-    """`label` is as it stands in the input, and `rate` is that over any exposure."""
-
-    label: Number
-    rate: Number
-    predictions: dict[str, Number]
-
-
-def _read(rows: Rows, options: Options) -> Columns:
-    label, predicted = add_predictions(rows, options["label"], options["prediction"])
-    rate = label
-    if options["exposure"] is not None:
-        rows.settings["exposure"], exposure = numeric(rows.data, options["exposure"], "exposure")
-        is_usable, fault = (
-            (exposure > 0) & is_finite(exposure),
-            "null, NaN, infinite, 0 or negative",
-        )
-        rows.rules.append(Rule("exposure", rows.settings["exposure"], is_usable, fault))
-        rate, rows.values["weight"] = Number(label.value / exposure), rows.weight * exposure
-    if options["tweedie_power"] is not None:
-        values = {model: each.value for model, each in predicted.items()}
-        rows.rules += domain_rules(
-            options["tweedie_power"], (rows.settings["label"], label.value), values
-        )
-    rows.values |= {"label": rate.leading, "label_rest": rate.rest}
-    rows.per_model["prediction"] = [value.leading for value in predicted.values()]
-    rows.per_model["prediction_rest"] = [value.rest for value in predicted.values()]
-    return Columns(label, rate, predicted)
-
-
-def _outcomes(rows: Rows, columns: Columns) -> Outcomes:
-    return numeric_outcomes(
-        [each.value for each in columns.predictions.values()], columns.label.value
-    )
-
-
-def _count(evaluation: Evaluation, columns: Columns) -> States:
-    rows, wanted = evaluation.rows, evaluation.wanted
-    scan, schema = _scan_on_both_axes(evaluation, columns), evaluation.schema("buckets")
-    if evaluation.settings["exposure"]:  # which weights the rows, even without `weight`
-        schema = regression_state(evaluation.settings)
-    scans = GridScan(rows.data, _around(scan, 0.0), schema, Grid(_OVERALL_K, _SLICE_K))
-    counted = rows.count_by_group(scans.scan, schema, scans.grid)
-    counted = _with_centred_groups(rows, scan, schema, counted)
-    choose = partial(
-        splits,
-        exact=evaluation.is_exact,
-        ordered_axes=_ordered_axes(evaluation),
-        recentre=wanted is None or any(LABEL_MOMENTS in metric.needs for metric in wanted),
-    )
-    recount = partial(scans.split, carried=["label_centre"])
-    buckets = scans.split_while_needed(counted.whole, choose, recount)
-    states = counted._replace(whole=buckets).named("buckets")
-    return states | _by_prediction(evaluation, columns, scans, buckets)
-
-
-def _scan_on_both_axes(evaluation: Evaluation, columns: Columns) -> Scan:
-    """Each row counts twice: with its error as the `score`, and with its prediction."""
-    rows, power = evaluation.rows, evaluation.settings["tweedie_power"]
-    if evaluation.baseline:
-        theirs = columns.predictions[evaluation.baseline.name]
-        rows.values["baseline_error"] = theirs.minus(columns.rate)
-        if power and rows.cluster is None:
-            rows.values["baseline_deviance"] = unit_deviance(
-                power, columns.rate.value, theirs.value
-            )
-    actual = Number(variable("label"), variable("label_rest"))
-    predicted = Number(variable("prediction"), variable("prediction_rest"))
-    is_residual = variable("axis").equals(RESIDUAL)
-    values = {
-        "error": predicted.minus(actual),
-        "score": where(is_residual, predicted.minus(actual), predicted.value),
-        "label_size": abs(actual.value),
-    }
-    if power:
-        values["deviance"] = unit_deviance(power, actual.value, predicted.value)
-        values["convex_label"] = convex_label(power, actual.value)
-        values["whole_label"] = actual.value
-    return rows.scan().repeated("axis", 2).deriving(**values)
-
-
-def _by_prediction(
-    evaluation: Evaluation, columns: Columns, scans: GridScan, buckets: State
-) -> dict[str, State]:
-    """The states of the scans for the Gini and the double lift, where the report needs any."""
-    rows, settings, baseline = evaluation.rows, evaluation.settings, evaluation.baseline
-    if evaluation.wanted is not None:
-        baseline = None
-    is_of_amounts = settings["exposure"] or settings["tweedie_power"] is not None
-    is_worth_a_scan = (
-        is_of_amounts or settings["exact"] or rows.totals[0]["rows"] <= _EXACT_GINI_ROWS
-    )
-    sorts = evaluation.is_exact and is_worth_a_scan and PREDICTION in _ordered_axes(evaluation)
-    pairs = baseline and rows.cluster is None
-    values = {"label": columns.rate.value, "weight": rows.values.get("weight", rows.weight)}
-    scan = rows.scan_of(
-        rows.models, values, {"score": [each.value + 0.0 for each in columns.predictions.values()]}
-    )
-    scan, states = rows.only_valid(scan), {}
-    if sorts or pairs:
-        predictions = by_prediction(buckets, settings)
-        if True in predictions.distinct("has_curve", 2):
-            if sorts:
-                states["sorted_predictions"] = sorted_predictions(scans, scan, predictions)
-            if baseline and pairs:
-                states["gini_pairs"] = gini_pairs(scans, scan, predictions, baseline.model)
-    if baseline:
-        lowest = buckets.select(["min_score"], present="label_centre").overall({"min_score": "min"})
-        if all(each["min_score"] >= 0 for each in lowest):
-            states |= count_ratios(evaluation, scan, baseline.model).named("ratio_buckets")
-    return states
-
-
-def _around(scan: Scan, centre: float) -> Scan:
-    return scan.deriving(label_centre=constant(centre))
-
-
-def _with_centred_groups(rows: Rows, scan: Scan, schema: StateSchema, counted: Counted) -> Counted:
-    """Count the groups of clusters again around the mean label, if that lies far from zero."""
-    if counted.by_group is None:
-        return counted
-    names = [field.name for field in MOMENTS[0]]
-    totals = counted.whole.overall(dict.fromkeys(names, "sum"))[0]
-    on_both_axes, first, second = (totals[name] for name in names)
-    weight = on_both_axes / 2
-    if second is None or not is_spread_lost(weight, first, second):
-        return counted
-    scan, grid = rows.with_clusters(_around(scan, first / weight)), Grid(_OVERALL_K, _SLICE_K)
-    return counted._replace(by_group=count_by_group(rows.data, scan, schema, grid).by_group)
-
-
-def _ordered_axes(evaluation: Evaluation) -> tuple[int, ...]:
-    """The median needs the order of the errors; the deciles and the Gini that of predictions."""
-    if evaluation.wanted is None:
-        return RESIDUAL, PREDICTION
-    ordered = (
-        metric.difference_of or metric.name for metric in evaluation.wanted if metric.needs_order
-    )
-    return tuple(PREDICTION if name == "gini" else RESIDUAL for name in ordered)
 
 
 def _finish(states: States, stored: Stored, wanted: Wanted) -> Finished:
@@ -312,9 +156,9 @@ TASK = Task(
     name="regression",
     settings=SETTINGS,
     metrics=[*ALL_METRICS, *PAIRED],
-    read=_read,
-    outcomes=_outcomes,
-    count=_count,
+    read=read_columns,
+    outcomes=outcomes,
+    count=count,
     finish=_finish,
     states={
         "buckets": lambda info: regression_state(info.settings),

@@ -105,7 +105,7 @@ def residuals_chart(view: View) -> Figure:
     x = marks.fitted("Prediction minus actual value", 0, lower, upper, pad=0.03)
     thinnest = (x.high - x.low) / 100  # a bin can hold one value, and so have no width
     upper = np.maximum(upper, lower + thinnest)
-    y = marks.fitted("Share of rows", 0, share, write=f.depth)
+    y = marks.fitted(f"Share of the {insurance.units(view)}", 0, share, write=f.depth)
     layers: list[Mark] = [
         Bars(lower, upper, share, view.name, view.colour, 0.8),
         marks.upright(0, y, dash="solid"),
@@ -137,8 +137,8 @@ def deciles_chart(views: Sequence[View]) -> Figure:
         across,
         up,
         [*layers, marks.diagonal("Perfect prediction", across.low, across.high)],
-        "Each dot is a tenth of the rows, ranked by prediction. Above the line, the model "
-        "predicts too little; below it, too much.",
+        f"Each dot is a tenth of the {insurance.units(views[0])}, ranked by prediction. Above the "
+        "line, the model predicts too little; below it, too much.",
     )
 
 
@@ -171,7 +171,7 @@ def deciles_table(view: View) -> DisplayTable | None:
     write = f.scores(row["mean_prediction"] for row in rows)
     columns: list[Column] = [
         ("Decile", "group", f.count),
-        ("Count", "count", f.count),
+        ("Exposure" if view.settings.get("exposure") else "Count", "count", f.count),
         ("Min prediction", "min_prediction", write),
         ("Max prediction", "max_prediction", write),
         ("Mean prediction", "mean_prediction", write),

@@ -162,6 +162,11 @@ def _count(evaluation: Evaluation, columns: tuple[Reference, Scores]) -> States:
         for name, only in zip(scores, old_models, strict=True)
         if options["model"] is None and spelled(name, [only]) != only
     ]
+    if (exposure := old.settings.get("exposure")) and not rows.is_weighted:
+        evaluation.warnings.append(
+            f"The reference is weighted by its exposure, {exposure!r}, and these rows are not, so "
+            "their shares may differ for that alone. Pass their exposure as weight= (--weight)."
+        )
     evaluation.warnings += independence_warnings(evaluation.settings)
     return {name: state.materialize(scan.has_few_slices) for name, state in states.items()}
 

@@ -50,6 +50,8 @@ FORMS = {
     "commas": (texts(", ".join), WORDS),
     "JSON": (texts(lambda row: json.dumps(row, ensure_ascii=False)), WORDS),
     "Python": (texts(str, [0.0, 1.0, 2.0, 3.0]), None),
+    "tuples": (lambda flags: [str(tuple(row)) for row in oracle.as_lists(flags, WORDS)], WORDS),
+    "sets": (lambda flags: [str(set(row)) for row in oracle.as_lists(flags, WORDS)], WORDS),
     "NumPy": (texts(lambda row: str(np.array(row))), WORDS),
 }
 
@@ -63,6 +65,15 @@ def test_every_form_of_a_set_equals_scikit_learn(engine, form):
     assert_metrics(
         es.evaluate_multilabel(rows, "y", "guess", probabilities="p", classes=classes), EXPECTED
     )
+
+
+@pytest.mark.parametrize(
+    ("label", "guess", "recall"),
+    [([0, 0, 1], [1, 0], 1), ([0, 1], [1, 0], 1), ([0, 1], [0, 0], 0), ([1, 1, 0], [1, 0, 0], 0.5)],
+)
+def test_few_arrays_of_zeros_and_ones_are_flags_only_if_all_look_so(label, guess, recall):
+    rows = pa.table({"y": [label], "guess": [guess]})
+    assert es.evaluate_multilabel(rows, "y", "guess").metric("recall_micro") == recall
 
 
 def test_numbers_and_text_name_the_same_classes():
@@ -86,7 +97,7 @@ def test_a_column_for_each_class_in_a_frame_and_in_a_file(kind, tmp_path):
 
 def test_columns_that_are_named_after_the_classes_go_by_name():
     frame = pd.DataFrame(SCORES, columns=WORDS).assign(
-        y=[set(r) for r in oracle.as_lists(FLAGS, WORDS)]
+        y=[frozenset(r) for r in oracle.as_lists(FLAGS, WORDS)]
     )
     assert_metrics(
         es.evaluate_multilabel(frame, "y", probabilities=WORDS[::-1], classes=WORDS), EXPECTED

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.linear_model import PoissonRegressor
 
 import evalspark as es
 from tests.support import oracle
@@ -221,6 +222,40 @@ def test_what_lies_outside_the_domain_is_invalid(change, power, message):
         assert_metrics(
             report, {"invalid_rows": 1, "gini": expected(ROWS[:50], "new")["gini"]}, model="new"
         )
+
+
+def test_a_large_plain_report_gives_the_ginis_difference_an_upper_limit(monkeypatch):
+    def difference():
+        report = es.evaluate_regression(ROWS, "paid", ["new", "old"], baseline="old")
+        return rows_of(report, "metrics", metric="gini_difference")[0]
+
+    paired = difference()
+    monkeypatch.setattr("evalspark.tasks.regression.scans.EXACT_ROWS", 0)
+    limited = difference()
+    assert limited["ci_low"] < paired["ci_low"]
+    assert paired["note"] is None
+    assert "upper limit" in limited["note"]
+
+
+def test_cross_validation_ranks_by_deviance():
+    rows = ROWS.assign(risk=np.log(ROWS.new))[["risk", "claims"]]
+    models = {"flat": PoissonRegressor(alpha=1e6), "fitted": PoissonRegressor(alpha=0)}
+    report = es.cross_validate(
+        models,
+        rows,
+        label="claims",
+        features=["risk"],
+        task="regression",
+        tweedie_power=1,
+        metric="deviance",
+    )
+    assert report.settings["cross_validation"]["best"] == "fitted"
+
+
+def test_stability_warns_if_only_the_reference_is_weighted_by_exposure():
+    reference = es.evaluate_regression(ROWS, **RATES)
+    assert "Pass their exposure" in es.stability(ROWS, "new", reference).warnings[0]
+    assert not es.stability(ROWS, "new", reference, weight="years").warnings
 
 
 def test_metrics_in_sql_see_the_label_as_it_stands():
