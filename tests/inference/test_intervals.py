@@ -8,10 +8,13 @@ import evalspark as es
 from benchmarks.coverage import DESIGNS, all_scenarios, coverage, misses
 
 TRIALS = 200
+LONG = ("insurance", "multilabel")  # their own tests hold the intervals to a bootstrap
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.parametrize("task", all_scenarios())
+@pytest.mark.parametrize(
+    "task", [pytest.param(n, marks=pytest.mark.long if n in LONG else ()) for n in all_scenarios()]
+)
 @pytest.mark.slow
 def test_every_interval_covers_the_truth_about_95_times_in_100(task, design):
     """The quick form of the benchmark. So few trials leave each share 1.5 points of noise."""

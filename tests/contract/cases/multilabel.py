@@ -35,5 +35,6 @@ EXACT = {"label": "y", "probabilities": MODELS, "classes": NAMES, "baseline": "s
 MEANS = tuple(f"{name}_macro" for name in (*oracle.OVERLAPS, "roc_auc", "average_precision"))
 CASES = [
     Case("multilabel", "evaluate_multilabel", LISTS, GRID, from_lists, bounded=True, pooled=MEANS),
-    Case("multilabel exact", "evaluate_multilabel", TEXTS, EXACT, from_texts),
 ]
+PAIRED = Case("multilabel exact", "evaluate_multilabel", TEXTS, EXACT, from_texts)
+"""Only the long run has time for it."""

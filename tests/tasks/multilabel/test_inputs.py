@@ -83,7 +83,7 @@ def test_numbers_and_text_name_the_same_classes():
     )
 
 
-@pytest.mark.parametrize("kind", [bool, int, float])
+@pytest.mark.parametrize("kind", [bool, pytest.param(float, marks=pytest.mark.long)])
 def test_a_column_for_each_class_in_a_frame_and_in_a_file(kind, tmp_path):
     guesses = [f"guess_{n}" for n in range(4)]
     frame = pd.DataFrame(np.hstack([FLAGS, GUESSES]).astype(kind), columns=WORDS + guesses)

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 import evalspark as es
 from benchmarks.multilabel import IN_MLLIB, tags
+from tests.contract import test_dependence, test_every_task
+from tests.contract.cases.multilabel import PAIRED
 from tests.support.compare import assert_metrics, assert_same_tables, assert_within_bounds, rows_of
 from tests.tasks.multilabel import oracle
 
@@ -57,6 +60,7 @@ def test_a_class_that_is_never_true_is_left_out_of_the_rankings():
     assert "left out" in auc["note"]
 
 
+@pytest.mark.long
 def test_runs_with_different_classes_merge_into_the_whole(monkeypatch):
     """Many chunks and flushes, and more classes than fit 32 bits beside a chunk's rows."""
     rows = tags(np.random.default_rng(0), 3_000, 2**40)
@@ -80,6 +84,7 @@ def test_runs_with_different_classes_merge_into_the_whole(monkeypatch):
     )
 
 
+@pytest.mark.long
 def test_many_rows_and_classes_need_long_codes():
     rows = tags(np.random.default_rng(0), 70_000, 30_000, size=1)
     pairs = [(set(a), set(b)) for a, b in zip(*rows.to_pydict().values(), strict=True)]
@@ -128,7 +133,7 @@ def test_the_intervals_of_macro_means_are_as_wide_as_the_bootstraps():
 
 
 @pytest.mark.both_engines
-@pytest.mark.long_on_spark
+@pytest.mark.long
 def test_a_sample_of_the_rows_gives_nearly_the_same_intervals(engine, monkeypatch):
     flags, scores, _ = oracle.tagged(8_000, len(NAMES))
     rows = engine.frame(y=list(flags), p=list(scores.round(2)))
@@ -154,6 +159,7 @@ def test_slices_that_are_not_scanned_get_an_upper_limit(monkeypatch):
         assert "upper limit" in wide["note"]
 
 
+@pytest.mark.long
 def test_gates_comparing_and_metrics_in_sql():
     rows = ROWS.append_column("cost", [np.full(len(ROWS), 2.0)])
     report = es.evaluate_multilabel(
@@ -174,6 +180,25 @@ def test_gates_comparing_and_metrics_in_sql():
     )
     assert same.compare(old).check("f1_macro.change.ci_high >= 0").passed
     assert not worse.compare(old).check("f1_macro.change.ci_high >= 0").passed
+
+
+@pytest.mark.long
+@pytest.mark.portable
+def test_two_exact_models_with_a_baseline_keep_the_contract(engine):
+    test_every_task.test_the_metrics_equal_an_independent_oracle(engine, PAIRED)
+    test_dependence.test_a_frequency_gives_the_report_of_the_repeated_rows(PAIRED)
+    if engine.spark:
+        test_every_task.test_the_engines_agree_on_every_table(engine.spark, PAIRED)
+        test_dependence.test_the_engines_agree_on_clusters_and_frequencies(engine.spark, PAIRED)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("route", ["sql", "direct"])
+def test_both_routes_equal_the_local_engine(spark, route, tmp_path):
+    pq.write_table(ROWS.append_column("g", [np.arange(len(ROWS)) % 2]), tmp_path / "rows.parquet")
+    on_spark = es.evaluate_multilabel(tmp_path, "y", **MODELS, by="g", route=route)
+    assert on_spark.route == route
+    assert_same_tables(on_spark, es.evaluate_multilabel(tmp_path, "y", **MODELS, by="g"))
 
 
 @pytest.mark.long

@@ -67,6 +67,28 @@ def test_the_metrics_equal_scikit_learns(engine, power):
         )
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("route", "more"), [("direct", {}), ("sql", {"cluster": "user", "frequency": "w"})]
+)
+def test_both_routes_equal_the_local_engine(spark, route, more, tmp_path):
+    rows = ROWS.assign(user=ROWS.index // 3, years=ROWS.years.where(ROWS.index > 5))
+    rows.to_parquet(tmp_path / "rows.parquet")
+    arguments = RATES | {"baseline": "old", "by": "area", "invalid": "drop", **more}
+    on_spark = es.evaluate_regression(tmp_path, **arguments, route=route)
+    assert on_spark.route == route
+    assert_same_tables(on_spark, es.evaluate_regression(tmp_path, **arguments), STATES)
+
+
+@pytest.mark.long
+def test_an_evaluator_measures_one_metric(spark):
+    frame = spark.createDataFrame(ROWS.rename(columns={"claims": "label", "new": "prediction"}))
+    truth, options = expected(ROWS, "new"), {"exposure": "years", "tweedie_power": 1}
+    for metric in ("deviance", "gini"):
+        evaluator = es.Evaluator(metric, task="regression", **options)
+        assert evaluator.evaluate(frame) == pytest.approx(truth[metric])
+
+
 def test_a_plain_report_has_a_gini_but_no_deviance():
     report = es.evaluate_regression(ROWS, "paid", "new")
     values = {
@@ -132,7 +154,17 @@ def test_the_double_lift_has_tenths_of_the_exposure_by_the_ratio():
     assert (table.mean_label_ci_low < table.mean_label).all()
 
 
-@pytest.mark.parametrize("more", [{}, {"cluster": "user"}, {"frequency": "w"}], ids=str)
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        *(
+            pytest.param(m, marks=pytest.mark.long)
+            for m in ({"cluster": "user"}, {"frequency": "w"})
+        ),
+    ],
+    ids=str,
+)
 def test_merged_runs_keep_everything(more, tmp_path):
     rows = ROWS.assign(
         new=np.ceil(ROWS.new),
@@ -237,6 +269,7 @@ def test_a_large_plain_report_gives_the_ginis_difference_an_upper_limit(monkeypa
     assert "upper limit" in limited["note"]
 
 
+@pytest.mark.long
 def test_cross_validation_ranks_by_deviance():
     rows = ROWS.assign(risk=np.log(ROWS.new))[["risk", "claims"]]
     models = {"flat": PoissonRegressor(alpha=1e6), "fitted": PoissonRegressor(alpha=0)}
