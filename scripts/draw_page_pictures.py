@@ -1,6 +1,7 @@
 """Draw the pictures of the credit example's page and plots in docs/images. Needs Chromium."""
 
 import shutil
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -22,11 +23,13 @@ def draw_plots(report: es.Report) -> None:
 
 def draw_page(report: es.Report) -> None:
     """From the top down to the control for the cut-off."""
-    with sync_playwright() as driver:
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
+        file = Path(folder) / "report.html"
+        report.to_html(file, title="Spring campaign", currency="$")
         program = shutil.which("chromium") or shutil.which("google-chrome")
         page = driver.chromium.launch(executable_path=program).new_page()
         page.set_viewport_size({"width": WIDTH, "height": 900})
-        page.set_content(report.to_html(title="Spring campaign", currency="$"))
+        page.goto(file.as_uri())
         bottom = page.locator(".control:visible").evaluate("e => e.getBoundingClientRect().bottom")
         clip = {"x": 0, "y": 0, "width": WIDTH, "height": round(bottom) + 10}
         page.screenshot(path=IMAGES / "report.png", full_page=True, clip=clip)

@@ -153,8 +153,13 @@ def test_count(content: Content, metric: str) -> int:
     return content.test_counts[metric]
 
 
-def by_slice(view: View, metric: str, slicings: Sequence[tuple[str, ...]]) -> list[Change]:
-    """The slices' changes, worst first. Those without one come last."""
+def by_slice(
+    view: View, metric: str, slicings: Sequence[tuple[str, ...]], among_metrics: int = 1
+) -> list[Change]:
+    """The slices' changes, worst first. Those without one come last.
+
+    among_metrics: for how many metrics the verdicts allow, besides the slices.
+    """
     words = view.words(metric)
     equal = {"model": view.model, "metric": metric, "slice": list(map(slicing_name, slicings))}
     way = "descending" if words.lower_is_better else "ascending"
@@ -163,7 +168,7 @@ def by_slice(view: View, metric: str, slicings: Sequence[tuple[str, ...]]) -> li
         return []
     content = view.content
     samples = Samples(content.result, content.declared, rows)
-    signs = samples.simultaneous("change", test_count(content, metric)).clear_sign
+    signs = samples.simultaneous("change", test_count(content, metric) * among_metrics).clear_sign
     return [
         replace(each, sign=sign) for each, sign in zip(as_changes(view, rows), signs, strict=True)
     ]

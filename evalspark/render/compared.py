@@ -75,8 +75,10 @@ def _findings(view: View) -> list[Finding | None]:
     if view.slice.columns:
         return [overall]
     if changes.compared_by(view.content):
-        gaps = [_widest_gap(view, each) for each in _slice_metrics(view)]
-        return sorted(filter(None, gaps), key=lambda gap: not isinstance(gap, Answer))
+        others = _slice_metrics(view)[1:]
+        gaps = (_widest_gap(view, each, len(others)) for each in others)
+        every = [_widest_gap(view, metric), *(gap for gap in gaps if isinstance(gap, Answer))]
+        return sorted(every, key=lambda gap: not isinstance(gap, Answer))
     sentences = [overall, *(say(view, metric) for say in (_other_metrics, _worse_slices, _peers))]
     # A calm headline must not hide a slice, a metric or a model that is worse.
     sentences.sort(key=lambda finding: not (finding and finding.alarming))
@@ -158,10 +160,13 @@ def _allowance(tested: Sequence[Change]) -> str:
     return " That allows for the number of slices." if len(tested) > 1 else ""
 
 
-def _widest_gap(view: View, metric: str) -> Finding | None:
-    """The slice that differs most, by the near end of its interval so that no tiny one wins."""
+def _widest_gap(view: View, metric: str, among_metrics: int = 1) -> Finding | None:
+    """The slice that differs most, by the near end of its interval so that no tiny one wins.
+
+    It is an `Answer` if that slice differs clearly.
+    """
     by, against = changes.compared_by(view.content), changes.reference_name(view.content)
-    every = changes.by_slice(view, metric, [by])
+    every = changes.by_slice(view, metric, [by], among_metrics)
     what = view.words(metric).in_sentence
     if every and every[0].row["change"] is None:
         lead = f"No slice's {what} can be held against {against}."

@@ -120,6 +120,21 @@ def test_every_lost_slice_is_listed_and_a_cut_short_search_says_so(monkeypatch):
 
 
 @pytest.mark.long
+def test_the_winner_of_a_cross_validation_is_held_to_the_other_metrics():
+    linear = pytest.importorskip("sklearn.linear_model")
+    rows = scored().assign(y=lambda df: df.y * 1)
+    for weights, is_flawed in ((None, False), ("balanced", True)):
+        candidates = {
+            "fitted": linear.LogisticRegression(class_weight=weights),
+            "flat": pytest.importorskip("sklearn.dummy").DummyClassifier(),
+        }
+        report = es.cross_validate(candidates, rows, "binary", "y", features=["sharp"])
+        text = opening(report, "fitted")
+        assert text.startswith("fitted is better than flat")
+        assert ("fitted clearly loses on log loss" in text) == is_flawed
+
+
+@pytest.mark.long
 def test_a_custom_winner_is_held_to_the_other_metrics_that_have_a_direction():
     rows = predicted().assign(new=lambda df: 1 + 3 * df.third)
     metrics = {
