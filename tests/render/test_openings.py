@@ -64,6 +64,7 @@ def test_the_ranking_example_says_that_its_winner_loses_in_german(tmp_path):
     report = es.evaluate_ranking(DATA / "searches.csv", "query", "relevance", models, **options)
     ours, theirs = (report.metric("ndcg@5", m, {"language": "de"}) for m in reversed(models))
     said = f"There its nDCG at 5 is {ours:.3f}, against {theirs:.3f} for keyword"
+    assert not report.check("ndcg_difference@5.ci_high >= 0 on every slice").passed
     report.to_excel(tmp_path / "book.xlsx")
     book = pytest.importorskip("openpyxl").load_workbook(tmp_path / "book.xlsx", read_only=True)
     cells = " ".join(str(row[0]) for row in book["Summary"].values if row)
