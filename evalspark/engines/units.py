@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalspark.core.arrays import with_columns
 from evalspark.core.metric import cached
@@ -181,7 +182,13 @@ class _UnitNumbering:
 
 def _as_text(ids: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(ids.type):  # which the engines label with different units and zones
-        return ids.cast(pa.timestamp("us"), safe=False).cast(pa.string())
+        texts = ids.cast(pa.timestamp("us"), safe=False).cast(pa.string())
+        return pc.replace_substring_regex(texts, r"( 00:00:00)?\.0+$", "")
+    if pa.types.is_floating(ids.type):  # a whole one is spelled as a long is, never as 1e+10
+        values = ids.to_numpy()
+        is_whole = (np.abs(values) < 2.0**63) & (np.rint(values) == values)
+        longs = pa.array(np.where(is_whole, values, 0).astype(np.int64))
+        return pc.if_else(is_whole, longs.cast(pa.string()), ids.cast(pa.string()))
     if "binary" in str(ids.type):
         return pa.array([value.hex() for value in ids.to_pylist()], pa.string())
     return ids.cast(pa.string())

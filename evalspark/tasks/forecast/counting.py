@@ -31,7 +31,7 @@ _NAMED = 3
 
 def count(evaluation: Evaluation, ids: SeriesColumns) -> States:
     rows, settings, options = evaluation.rows, evaluation.settings, evaluation.options
-    history = read_history(options, ids) if settings["has_history"] else None
+    history = read_history(options, ids, rows.data.engine.name) if settings["has_history"] else None
     if evaluation.baseline and rows.cluster is None:
         model = evaluation.baseline.model
         rows.values |= {of_baseline(name): each[model] for name, each in rows.per_model.items()}

@@ -45,7 +45,8 @@ class History:
     warnings: list[str]
 
 
-def read_history(options: Options, of_forecasts: SeriesColumns) -> History:
+def read_history(options: Options, of_forecasts: SeriesColumns, engine: str) -> History:
+    """A path is read on the forecasts' `engine`."""
     source = options["history"]
     uses = Uses(
         numbers=options["label"],
@@ -53,7 +54,7 @@ def read_history(options: Options, of_forecasts: SeriesColumns) -> History:
         features=options["order"],
         empty_rows=options["empty_rows"] or "skip",
     )
-    reading = reading_beside(source, options["engine"], options["route"])
+    reading = reading_beside(source, engine, options["route"])
     with prefixed(_PREFIX), open_dataset(source, uses, *reading, options["scratch"]) as data:
         rows = Rows(data, invalid=options["invalid"])
         series = SeriesColumns(rows, options["series"])

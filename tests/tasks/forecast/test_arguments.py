@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import evalspark as es
@@ -99,3 +100,19 @@ def test_a_job_takes_quantiles_as_flags_and_from_its_file(tmp_path, capsys):
     assert main([*words, "--require", "coverage >= 0.9"]) == 2
     assert main([*words, "--history-where", "label > 0"]) == 2
     assert "needs Spark" in capsys.readouterr().err
+
+
+@pytest.mark.long
+def test_a_job_takes_its_history_from_a_table(spark, tmp_path, capsys):
+    """The table also holds the days that are forecast, which the condition leaves out."""
+    ROWS.to_csv(tmp_path / "rows.csv", index=False)
+    sales = pd.concat([HISTORY, ROWS[HISTORY.columns]]).astype({"step": str})
+    spark.createDataFrame(sales.to_numpy().tolist(), list(sales)).createTempView("sales")
+    words = f"""forecast --input {tmp_path}/rows.csv --label label --series item --order step
+        --history-table sales --history-where step<:day --param day=2025-10-16 --json -""".split()
+    try:
+        assert main(words) == 0
+    finally:
+        spark.catalog.dropTempView("sales")
+    metrics = json.loads(capsys.readouterr().out)["metrics"]
+    assert metrics["mase"] == pytest.approx(evaluate(ROWS, HISTORY).metric("mase"))

@@ -114,6 +114,12 @@ def test_daily_runs_of_the_same_series_merge_into_the_whole():
     assert len(es.merge([merged], worst=3).worst_series) == 3
 
 
+def test_runs_merge_however_their_types_spell_an_id():
+    rows = ROWS.assign(item=ROWS.item.str[1:].astype(int) * 10**10)
+    parts = [rows[rows.ahead % 3 == n].astype({"item": k}) for n, k in enumerate((int, float, str))]
+    assert_same_tables(es.merge(map(evaluate, parts)), evaluate(rows))
+
+
 def test_a_slice_is_compared_with_the_other_rows_of_the_same_series():
     report = evaluate(ROWS, HISTORY, by="ahead").compare_slices("ahead")
     (row,) = rows_of(report, "changes", ahead=1, metric="rmsse")
