@@ -60,7 +60,7 @@ def _write(make: Maker, folder: Path, rows: int, number: int) -> None:
         table,
         folder / f"part-{number}.parquet",
         row_group_size=1_250_000,
-        use_dictionary=["label", "segment"],
+        use_dictionary=["label", "segment", "series", "horizon"],
         use_compliant_nested_type=True,
         **checksums,
     )

@@ -58,10 +58,9 @@ def stacked(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The table with exactly the schema's columns; one that it lacks is null."""
     have = set(table.column_names)
-    arrays = [
-        table[field.name] if field.name in have else pa.nulls(table.num_rows, field.type)
-        for field in schema
-    ]
+    lacking = {field.type for field in schema if field.name not in have}
+    nulls = {kind: pa.nulls(table.num_rows, kind) for kind in lacking}
+    arrays = [table[field.name] if field.name in have else nulls[field.type] for field in schema]
     return pa.table(arrays, schema=schema)
 
 

@@ -6,7 +6,14 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from evalspark.core.arrays import ignore_float_errors, numbers, run_starts, stable_order, stacked
+from evalspark.core.arrays import (
+    filtered,
+    ignore_float_errors,
+    numbers,
+    run_starts,
+    stable_order,
+    stacked,
+)
 from evalspark.core.errors import InputError
 from evalspark.core.numbering import CodeNumbering, encoded
 from evalspark.core.schemas import columns
@@ -20,9 +27,9 @@ _SUMMARY = columns(
     f"{KEY}:long rows:long invalid_rows:long absolute_scale squared_scale history_end "
     "step_length repeated_time"
 )
-_OF_RUNS = pa.schema([*_SUMMARY, *columns("time label is_scattered:flag")])
-"""A row is a series' summary; or, with a `time`, a row of the history; or it `is_scattered`."""
-_MOST_CUT_ROWS = 5_000_000
+_OF_RUNS = pa.schema([*_SUMMARY, *columns("time label needs_shuffle:flag")])
+"""A row is a series' summary, a row of the history with its `time`, or a call for a shuffle."""
+_SHORTEST_MEAN_RUN, _MOST_HANDED_ON = 2, 4_000_000
 
 
 def series_summaries(data: Dataset, scan: Scan, order: Order, season: int) -> pa.Table:
@@ -39,38 +46,42 @@ def series_summaries(data: Dataset, scan: Scan, order: Order, season: int) -> pa
 def _summarise_runs(
     order: Order, season: int, chunks: Iterator[Chunk], _: SliceNumbering
 ) -> Iterator[pa.Table]:
-    """While each series' rows lie together, as they often do, they need no shuffle.
+    """A history needs no shuffle if each series' rows lie together, or if it is small.
 
-    The two series at the ends of a chunk may have been cut, so their rows are handed on.
+    The two series at the ends of a chunk may have been cut, so their rows are handed on. So are
+    all rows of a chunk in which the series are mixed.
     """
-    seen, cut_rows = CodeNumbering(), 0
+    seen, handed_on = CodeNumbering(), 0
     for chunk in chunks:
         keys = np.broadcast_to(chunk.values[KEY], chunk.rows)
-        starts, known = np.flatnonzero(run_starts(keys))[1:], len(seen.codes)
+        starts = np.flatnonzero(run_starts(keys))[1:]
+        if len(starts) * _SHORTEST_MEAN_RUN > chunk.rows:
+            starts = starts[:0]
         first, last = (starts[0], starts[-1]) if len(starts) else (0, 0)
-        whole_keys, cut_rows = keys[starts[:-1]], cut_rows + chunk.rows - (last - first)
+        whole_keys, known = keys[starts[:-1]], len(seen.codes)
         seen.of(whole_keys)
-        is_scattered = len(seen.codes) < known + len(whole_keys) or cut_rows > _MOST_CUT_ROWS
-        if is_scattered or not np.all(chunk.values["valid"]):
-            yield pa.table({"is_scattered": [True]})
+        handed_on += chunk.rows - (last - first)
+        is_repeated = len(seen.codes) < known + len(whole_keys)
+        if is_repeated or handed_on > _MOST_HANDED_ON or not np.all(chunk.values["valid"]):
+            yield pa.table({"needs_shuffle": [True]})
             return
         times, labels = _times(chunk.values["time"], order), chunk.values["label"]
-        cut = np.r_[:first, last : chunk.rows]
-        yield pa.table({KEY: keys[cut], "time": times[cut], "label": labels[cut]})
+        rows = pa.table({KEY: np.ascontiguousarray(keys), "time": times, "label": labels})
+        yield rows.take(np.r_[:first, last : chunk.rows]) if len(whole_keys) else rows
         if len(whole_keys):
             series = np.arange(len(whole_keys)).repeat(np.diff(starts))
-            rows = _by_time(series, times[first:last], labels[first:last])
-            yield _summaries(whole_keys, starts[:-1] - first, *rows, order, season)
+            ordered = _by_time(series, times[first:last], labels[first:last])
+            yield _summaries(whole_keys, starts[:-1] - first, *ordered, order, season)
 
 
 def _with_cut_series(runs: pa.Table, order: Order, season: int) -> pa.Table | None:
     """None if a series' rows do not lie together after all."""
-    if runs["is_scattered"].null_count < len(runs):
+    if runs["needs_shuffle"].null_count < len(runs):
         return None
     is_row = runs["time"].is_valid().to_numpy()
-    parts = [runs.filter(~is_row)]
+    parts = [filtered(runs, ~is_row)]
     if is_row.any():
-        rows = runs.filter(is_row)
+        rows = filtered(runs.select([KEY, "time", "label"]), is_row)
         parts.append(_of_any_rows(rows, numbers(rows, "time"), order, season))
     summaries = stacked(parts, _SUMMARY)
     return summaries if len(summaries[KEY].unique()) == len(summaries) else None

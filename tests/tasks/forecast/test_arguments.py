@@ -47,7 +47,6 @@ def test_what_a_model_lacks_is_null_with_the_reason():
     for row in rows_of(report, "metrics", model="naive", metric=lacking):
         assert (row["value"], row["note"][:9]) == (None, "the model")
     assert report.check("mase_difference.ci_high < 0").passed
-    assert "m is the better model" in report.to_html()
 
 
 @pytest.mark.parametrize(

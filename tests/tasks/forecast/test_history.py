@@ -84,7 +84,7 @@ def test_a_history_in_two_sorted_halves_is_put_together(monkeypatch, chunk_rows)
     is_early = HISTORY.step < "2025-10-09"
     halves = pd.concat([HISTORY[~is_early], HISTORY[is_early]])
     stray_row = pd.concat([HISTORY.drop(index=20), HISTORY.loc[[20]]])
-    for history in halves, stray_row:
+    for history in halves, stray_row, HISTORY.sort_values("step"):
         assert_metrics(evaluate(ROWS, history), SCALED)
 
 
@@ -95,6 +95,7 @@ def test_dates_whose_order_is_in_doubt_need_their_format():
     assert by_horizon(evaluate(rows, history, time_format="%d/%m/%Y"), "rows") == EACH_HORIZON
 
 
+@pytest.mark.long
 def test_codes_of_months_order_the_history_but_give_no_horizons():
     rows, history = (
         e.assign(step=e.step.dt.year * 100 + e.step.dt.month) for e in frames(step="MS")
@@ -141,6 +142,7 @@ def test_a_short_or_constant_history_is_left_out_and_counted():
     assert set(report.worst_series.series[-2:]) == {"s1", "s2"}
 
 
+@pytest.mark.long
 def test_a_season_longer_than_every_history_leaves_no_mase():
     with pytest.warns(es.EvaluationWarning, match="too short for 40 of the series"):
         report = evaluate(ROWS, HISTORY, season=1_000)

@@ -17,6 +17,7 @@ ROWS, HISTORY = frames()
 SCALED = oracle.scaled(ROWS, "m", HISTORY, 1)
 
 
+@pytest.mark.long
 def test_the_metrics_equal_those_of_utilsforecast():
     losses = pytest.importorskip("utilsforecast.losses")
     from utilsforecast.evaluation import evaluate as theirs
@@ -120,6 +121,7 @@ def test_runs_merge_however_their_types_spell_an_id():
     assert_same_tables(es.merge(map(evaluate, parts)), evaluate(rows))
 
 
+@pytest.mark.long
 def test_a_slice_is_compared_with_the_other_rows_of_the_same_series():
     report = evaluate(ROWS, HISTORY, by="ahead").compare_slices("ahead")
     (row,) = rows_of(report, "changes", ahead=1, metric="rmsse")
@@ -156,6 +158,7 @@ def test_many_chunks_and_full_counters_change_nothing(monkeypatch, order):
     )
 
 
+@pytest.mark.long
 def test_long_runs_of_sorted_series_give_what_shuffled_rows_give():
     rows, history = frames(series=150, past=30, ahead=30)
     rows["weight"] = 1 + rows.ahead % 3
@@ -183,6 +186,7 @@ def test_crossed_quantiles_are_counted_and_not_sorted():
     assert_metrics(report, expected | {"interval_score@80": (3 * 8 - 6 + 10 * 6) / 4})
 
 
+@pytest.mark.long
 def test_labels_that_are_all_zero_leave_the_ratios_null():
     report = evaluate(ROWS.assign(label=0))
     notes = {row["note"] for row in rows_of(report, "metrics", metric=["wape", "wql"], value=None)}

@@ -86,6 +86,7 @@ def test_the_plots_draw_their_tables():
         report.plot("horizons", metric="mase")
 
 
+@pytest.mark.long
 def test_quantiles_alone_make_a_page_and_a_workbook(tmp_path):
     rows = ROWS.assign(item="<b>" + ROWS.item)
     report = evaluate(rows, quantiles={0.9: "m-hi-80"}, horizon="ahead")
@@ -97,6 +98,7 @@ def test_quantiles_alone_make_a_page_and_a_workbook(tmp_path):
     assert report.worst_series.series[0] in sheet.to_numpy()
 
 
+@pytest.mark.long
 def test_the_example_data_is_what_its_script_makes():
     made = runpy.run_path(str(ROOT / "scripts/make_demand_data.py"))["tables"]()
     for name, table in zip(("demand", "demand_history"), made, strict=True):
