@@ -43,7 +43,8 @@ class GroupedBuckets:
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._sums:
             sums = np.bincount(self._cells, numbers(self._grouped, name), np.prod(self._shape))
-            self._sums[name] = sums.reshape(self._shape)
+            # Without any rows, NumPy counts in whole numbers.
+            self._sums[name] = sums.astype(float, copy=False).reshape(self._shape)
         return self._sums[name]
 
     def totals(self, name: str) -> np.ndarray:

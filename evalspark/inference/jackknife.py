@@ -77,7 +77,8 @@ class Jackknife:
     def totals(self, name: str) -> np.ndarray:
         """Each group's sum of a field."""
         values = np.nan_to_num(numbers(self._grouped, name))
-        return np.bincount(self._cells, values, len(self.keys) * GROUPS).reshape(-1, GROUPS)
+        totals = np.bincount(self._cells, values, len(self.keys) * GROUPS)
+        return totals.astype(float, copy=False).reshape(-1, GROUPS)
 
     def arranged(self, keys: pa.Table, values: Any) -> np.ndarray:
         """From a value for each row of `keys`, which are those of `without_each_group`."""

@@ -60,8 +60,8 @@ def _recommended(view: View) -> tuple[str, float | None]:
     cut_off = cutoffs.recommended(view)
     if cut_off is None or not advice.has_ground(view, cut_off):
         raise InputError(
-            f"The report recommends no cut-off for {view.model!r}, because its ranking is not shown "
-            "to be better than random. To cut all the same, name a point, as in "
+            f"The report recommends no cut-off for {view.model!r}, because its ranking is not "
+            "shown to be better than random. To cut all the same, name a point, as in "
             'at="threshold=0.5" (--at threshold=0.5).'
         )
     if cut_off.title in (view.settings.get("at") or ()):

@@ -52,7 +52,7 @@ class GradeTests:
             self._of_grades = Jackknife(self.grades.select([*names, "grade"]), grouped)
 
     def slice_sums(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.owner, values, len(self.slices))
+        return np.bincount(self.owner, values, len(self.slices)).astype(float)
 
     @cached
     def _chance(self) -> np.ndarray:

@@ -172,3 +172,14 @@ def test_only_a_report_with_grades_reserves_their_column_name():
 def test_a_column_of_scores_is_refused_as_grades():
     with pytest.raises(es.InputError, match="more than 1,000 different"):
         graded(loans().assign(rating=lambda rows: rows.p))
+
+
+@pytest.mark.filterwarnings("ignore:.*rows .* are invalid")
+@pytest.mark.parametrize("cluster", [None, "user"])
+def test_a_period_without_a_valid_row_has_no_grades(cluster):
+    rows = loans(400).assign(user=range(400), day=["2026-12-01", "2026-12-02"] * 200)
+    rows = rows.assign(p=rows.p.where(rows.part == 0))
+    empty = graded(rows, time="day", invalid="drop", cluster=cluster).split_periods()["2026-12-02"]
+    for report in (empty, es.merge([empty])):
+        assert report.grades.empty
+        assert [*map(report.metric, METRICS)] == [None] * 3

@@ -38,7 +38,8 @@ OUTLINE = Outline(
     "Binary classification",
     main_metrics=names(
         "roc_auc gini partial_auc average_precision ks h_measure log_loss brier ece "
-        "calibration_slope accuracy precision recall f1 max_profit expected_max_profit"
+        "calibration_slope accuracy precision recall f1 max_profit expected_max_profit "
+        "grade_p_value hosmer_lemeshow_p_value grade_concentration"
     ),
     slice_metrics=names("roc_auc prevalence ks auc_difference max_profit"),
     tiles=names("roc_auc ks average_precision accuracy max_profit"),

@@ -61,7 +61,7 @@ def table(view: View) -> DisplayTable | None:
 
     columns: list[Column] = [
         ("Grade", _grade, plain),
-        ("Verdict", lambda row: "too low" if _fails(row) else None, plain),
+        ("Verdict", lambda row: "score too low" if _fails(row) else None, plain),
         predicted,
         ("Observed", "response_rate", f.percent),
         ("95% interval", interval, str),
