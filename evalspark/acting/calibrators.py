@@ -90,7 +90,7 @@ class IsotonicCalibrator(Calibrator):
     def formula(self, score: str) -> str:
         """A binary search. A CASE with a branch for each point would outgrow Spark's compiler."""
         last = len(self.scores) - 1
-        strides = ", ".join(str(2**power) for power in range(last.bit_length(), -1, -1))
+        strides = ", ".join(str(2**power) for power in range(max(last.bit_length(), 1))[::-1])
         stride = f"(i, d) -> IF(f.x[least(i + d, {last})] <= f.s, i + d, i)"
         line = "i -> f.y[i] + (f.y[i + 1] - f.y[i]) * ((f.s - f.x[i]) / (f.x[i + 1] - f.x[i]))"
         points = f"'x', {_array(self.scores)}, 'y', {_array(self.probabilities)}"

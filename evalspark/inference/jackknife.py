@@ -120,7 +120,8 @@ class Jackknife:
     @staticmethod
     def _along(figure: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A figure of each slice, or of each slice and group, shaped to go with the values."""
-        return figure.reshape(len(figure), *[1] * (values.ndim - 2), -1)
+        width = figure.shape[1] if figure.ndim > 1 else 1
+        return figure.reshape(len(figure), *[1] * (values.ndim - 2), width)
 
 
 class GroupedMean(NamedTuple):

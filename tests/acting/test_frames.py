@@ -96,7 +96,7 @@ def test_sql_reads_arrays_maps_and_structs(spark, positive):
     columns = {
         "array": [*pairs, None],
         "map": pa.array(
-            [*([*enumerate(pair)] for pair in pairs[1:]), [], None],
+            [*([*enumerate(pair)] for pair in pairs[:-1]), [], None],
             pa.map_(pa.int32(), pa.float64()),
         ),
         "struct": [*({"0": no, "1": yes} for no, yes in pairs), None],

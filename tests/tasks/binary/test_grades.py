@@ -183,3 +183,15 @@ def test_a_period_without_a_valid_row_has_no_grades(cluster):
     for report in (empty, es.merge([empty])):
         assert report.grades.empty
         assert [*map(report.metric, METRICS)] == [None] * 3
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:The error bound")
+def test_executors_give_the_drivers_grades(spark, on_executors):
+    rows = loans(600).assign(user=lambda rows: rows.index // 3)
+    options = {"by": "part", "cluster": "user", "exact": False}
+    report = graded(spark.createDataFrame(rows), **options, **on_executors())
+    got = report.to_pandas("grades").sort_values(["slice", "part", "mean_score"])
+    expected = graded(rows, **options).grades
+    assert got.adjusted_p_value.tolist() == pytest.approx(expected.adjusted_p_value.tolist())
+    report.unpersist()
