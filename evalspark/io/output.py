@@ -141,7 +141,7 @@ class Output:
 
     def _writer(self, stream: pa.NativeFile, schema: pa.Schema) -> Any:
         if self.format == "parquet":
-            return pyarrow.parquet.ParquetWriter(stream, schema)
+            return pyarrow.parquet.ParquetWriter(stream, schema, version="2.6")  # has nanoseconds
         options = pyarrow.csv.WriteOptions(delimiter=self.separator)
         return pyarrow.csv.CSVWriter(stream, schema, write_options=options)
 

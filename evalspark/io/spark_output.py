@@ -81,6 +81,8 @@ def _files_below(spark: SparkSession, output: Output, read: list[str]) -> list[s
         )
     folder = path_parts(str(output.path))[-1]
     parts = [file.split("/") for file in files]
+    if len(parts) == 1 and parts[0][-1] == folder:  # it is a file
+        return [""]
     return [names[-1] if names[-2] == folder else "/".join(names[-2:]) for names in parts]
 
 
