@@ -70,6 +70,7 @@ def test_only_a_grade_that_defaults_too_often_fails(factor, is_sound):
     assert ("none has a score" in text, "too low in 1 of 5" not in text) == (is_sound, is_sound)
 
 
+@pytest.mark.long
 def test_the_page_and_the_workbook_name_that_grade(tmp_path):
     openpyxl = pytest.importorskip("openpyxl")
     pytest.importorskip("matplotlib")
