@@ -67,7 +67,7 @@ def step_lengths(
     Uneven numbers may be codes such as 202612, so only times may have gaps.
     """
     is_even = most <= least * (1 + 1e-6)
-    if not is_time:
+    if not is_time or is_even.all():
         return np.where(is_even, mean, np.nan)
     months, days = np.round(least / _MONTH), np.round(least / DAY)
     is_weekly = (least % (7 * DAY) == 0) & (most % (7 * DAY) == 0)

@@ -1,6 +1,7 @@
 """From the rows of a history to a summary of each series: its scales, its end and its step."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ from evalspark.core.arrays import (
 from evalspark.core.errors import InputError
 from evalspark.core.numbering import CodeNumbering, encoded
 from evalspark.core.schemas import columns
-from evalspark.engines.chunks import Chunk, SliceNumbering
+from evalspark.engines.chunks import CHUNK_ROWS, Chunk, SliceNumbering
 from evalspark.engines.dataset import Dataset
 from evalspark.engines.scan import ByGroup, Scan
 from evalspark.tasks.forecast.order import Order, step_lengths
@@ -36,7 +37,8 @@ def series_summaries(data: Dataset, scan: Scan, order: Order, season: int) -> pa
     """The scan has `KEY`, `time` and `label`, and a row is `valid` if it has the first two."""
     data = data.here_if_small()
     if data.engine.frames.spark is None:
-        runs = data.map(scan, partial(_summarise_runs, order, season), _OF_RUNS).collect()
+        long_chunks = replace(scan, chunk_rows=2 * CHUNK_ROWS)
+        runs = data.map(long_chunks, partial(_summarise_runs, order, season), _OF_RUNS).collect()
         if (summaries := _with_cut_series(runs, order, season)) is not None:
             return summaries
     reducer = partial(_summarise_part, order=order, season=season)
@@ -69,9 +71,8 @@ def _summarise_runs(
         rows = pa.table({KEY: np.ascontiguousarray(keys), "time": times, "label": labels})
         yield rows.take(np.r_[:first, last : chunk.rows]) if len(whole_keys) else rows
         if len(whole_keys):
-            series = np.arange(len(whole_keys)).repeat(np.diff(starts))
-            ordered = _by_time(series, times[first:last], labels[first:last])
-            yield _summaries(whole_keys, starts[:-1] - first, *ordered, order, season)
+            whole = times[first:last], labels[first:last]
+            yield _summaries(whole_keys, np.diff(starts), *whole, order, season)
 
 
 def _with_cut_series(runs: pa.Table, order: Order, season: int) -> pa.Table | None:
@@ -114,56 +115,63 @@ def _times(values: "pa.Array | np.ndarray", order: Order) -> np.ndarray:
 
 def _of_any_rows(rows: pa.Table, times: np.ndarray, order: Order, season: int) -> pa.Table:
     codes, keys = encoded(rows[KEY].combine_chunks())
-    by_series = stable_order(codes.astype(np.int64))
-    series, times, labels = (a.take(by_series) for a in (codes, times, numbers(rows, "label")))
-    starts = np.flatnonzero(run_starts(series))
-    return _summaries(keys.to_numpy(), starts, *_by_time(series, times, labels), order, season)
+    by_series, sizes = stable_order(codes.astype(np.int64)), np.bincount(codes)
+    times, labels = times.take(by_series), numbers(rows, "label").take(by_series)
+    return _summaries(keys.to_numpy(), sizes, times, labels, order, season)
 
 
-def _by_time(
-    series: np.ndarray, times: np.ndarray, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For rows in the order of their series' numbers. Most are in the order of time already."""
-    if not ((times[1:] < times[:-1]) & (series[1:] == series[:-1])).any():
-        return series, times, labels
+def _by_time(sizes: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The order that sorts each series' rows by time."""
     codes, distinct = encoded(pa.array(times))
     ranks = np.argsort(np.argsort(distinct.to_numpy()))
-    order = stable_order(series.astype(np.int64) * len(distinct) + ranks.take(codes))
-    return series, times.take(order), labels.take(order)
+    return stable_order((np.arange(len(sizes)) * len(distinct)).repeat(sizes) + ranks.take(codes))
 
 
 @ignore_float_errors
 def _summaries(
     keys: np.ndarray,
-    starts: np.ndarray,
-    series: np.ndarray,
+    sizes: np.ndarray,
     times: np.ndarray,
     labels: np.ndarray,
     order: Order,
     season: int,
 ) -> pa.Table:
-    """Of rows in order. One without a label keeps its place, but enters no difference."""
-    sizes = np.diff(starts, append=len(series))
-    labelled, pairs = sizes, np.maximum(sizes - season, 0)
-    differences, is_paired = np.zeros(len(series)), np.zeros(len(series), bool)
-    np.subtract(labels[season:], labels[:-season], out=differences[season:])
-    np.equal(series[season:], series[:-season], out=is_paired[season:])
-    if not np.isfinite(labels).all():
-        is_paired &= np.isfinite(differences)
-        labelled = np.add.reduceat(np.isfinite(labels), starts, dtype=np.int64)
-        pairs = np.add.reduceat(is_paired, starts, dtype=np.int64)
-    differences[~is_paired] = 0.0
-    absolute = np.add.reduceat(np.abs(differences, out=differences), starts)
-    squared = np.add.reduceat(np.square(differences, out=differences), starts)
-
-    gaps = differences  # whose room is free again
+    """Of one series' rows after another's. Most are in the order of time already."""
+    starts, gaps = np.cumsum(sizes) - sizes, np.empty(len(times))
     np.subtract(times[1:], times[:-1], out=gaps[1:])
     gaps[starts] = np.nan
     least, most = np.fmin.reduceat(gaps, starts), np.fmax.reduceat(gaps, starts)
-    ends, repeated = times[starts + sizes - 1], np.full(len(starts), np.nan)
+    if (least < 0).any():
+        by_time = _by_time(sizes, times)
+        return _summaries(keys, sizes, times.take(by_time), labels.take(by_time), order, season)
+    repeated, places = np.full(len(sizes), np.nan), np.empty(0, np.int64)
     if (least == 0).any():
-        repeated[series[gaps == 0]] = times[gaps == 0]
+        places = np.flatnonzero(gaps == 0)
+    repeated[starts.searchsorted(places, "right") - 1] = times[places]
+    ends = times[starts + sizes - 1]
     steps = step_lengths(least, (ends - times[starts]) / (sizes - 1), most, order.is_time)
-    counts = labelled, sizes - labelled
-    values = keys, *counts, absolute / pairs, squared / pairs, ends, steps, repeated
+    labelled, absolute, squared = _scales(starts, sizes, labels, season)
+    values = keys, labelled, sizes - labelled, absolute, squared, ends, steps, repeated
     return pa.table(list(values), schema=_SUMMARY)
+
+
+def _scales(
+    starts: np.ndarray, sizes: np.ndarray, labels: np.ndarray, season: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each series' labelled rows, and its mean absolute and mean squared seasonal difference.
+
+    A row without a label keeps its place, but enters no difference.
+    """
+    differences, unpaired = np.empty(len(labels)), np.minimum(sizes, season)
+    np.subtract(labels[season:], labels[:-season], out=differences[season:])
+    before = np.cumsum(unpaired) - unpaired
+    differences[(starts - before).repeat(unpaired) + np.arange(unpaired.sum())] = 0.0
+    labelled, pairs = sizes, sizes - unpaired
+    if not np.isfinite(labels.sum()):
+        is_unknown = ~np.isfinite(differences)
+        differences[is_unknown] = 0.0
+        labelled = np.add.reduceat(np.isfinite(labels), starts, dtype=np.int64)
+        pairs = pairs - np.add.reduceat(is_unknown, starts, dtype=np.int64)
+    absolute = np.add.reduceat(np.abs(differences, out=differences), starts)
+    squared = np.add.reduceat(np.square(differences, out=differences), starts)
+    return labelled, absolute / pairs, squared / pairs

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import evalspark as es
-from evalspark.engines import chunks
+from evalspark.tasks.forecast import summaries
 from tests.support.compare import assert_metrics, assert_same_tables
 from tests.tasks.forecast import oracle
 from tests.tasks.forecast.samples import by_horizon, evaluate, frames
@@ -80,7 +80,7 @@ def test_any_spelling_and_step_of_time_gives_the_same(step, spelled):
 @pytest.mark.parametrize("chunk_rows", [10, 100, 300])
 def test_a_history_in_two_sorted_halves_is_put_together(monkeypatch, chunk_rows):
     """Each series then lies in two runs, which may be cut, or in other chunks."""
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", chunk_rows)
+    monkeypatch.setattr(summaries, "CHUNK_ROWS", chunk_rows // 2)
     is_early = HISTORY.step < "2025-10-09"
     halves = pd.concat([HISTORY[~is_early], HISTORY[is_early]])
     stray_row = pd.concat([HISTORY.drop(index=20), HISTORY.loc[[20]]])

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 import evalspark as es
-from evalspark.engines import chunks, dataset
+from evalspark.engines import dataset
 from evalspark.engines.local import counting
+from evalspark.tasks.forecast import summaries
 from tests.support.compare import assert_metrics, assert_same_tables, rows_of
 from tests.tasks.forecast import oracle
 from tests.tasks.forecast.samples import by_horizon, evaluate, frames
@@ -144,7 +145,7 @@ def test_many_chunks_and_full_counters_change_nothing(monkeypatch, order):
     rows = ROWS.assign(shop=ROWS.item.str[1:].astype(int) % 3 * 10**12)
     history = HISTORY.assign(shop=HISTORY.item.str[1:].astype(int) % 3 * 10**12)
     expected = evaluate(rows, history, series=["shop", "item"])
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 40)
+    monkeypatch.setattr(summaries, "CHUNK_ROWS", 20)
     monkeypatch.setattr(dataset, "CHUNK_ROWS", 20)
     monkeypatch.setattr(counting, "_MOST_CELLS", 10)
     if order == "shuffled":
