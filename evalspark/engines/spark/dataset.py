@@ -111,6 +111,10 @@ class SparkDataset(Dataset):
         few = split.buckets.in_memory if split else scan.has_few_slices
         return SparkState(scan.keys, self.engine, rows).materialize(few)
 
+    def shares(self) -> int | None:
+        count = self._most_mappers()
+        return int(count) if count < math.inf else None
+
     def map(self, scan: Scan, mapper: Mapper, output: Output, result_bytes: int = 0) -> State:
         count = min(kernel.most_tasks(result_bytes), self._most_mappers())
         return self._tasks(scan, count).map(mapper, output)

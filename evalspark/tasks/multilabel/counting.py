@@ -17,12 +17,10 @@ from evalspark.core.clusters import (
     UNCLUSTERED,
     by_group,
     cluster_group,
-    sketch_bit,
 )
 from evalspark.core.expressions import ZERO, Expr, variable
 from evalspark.core.keys import split_slices
 from evalspark.core.metric import WEIGHT
-from evalspark.core.numbering import CellNumbering
 from evalspark.core.state import FREQUENCY, Field, Key, StateSchema
 from evalspark.engines.chunks import CHUNK_ROWS, Chunk, SliceNumbering
 from evalspark.engines.grouping import Counted
@@ -38,10 +36,11 @@ from evalspark.tasks.multilabel.matching import (
     OUTCOMES,
     SPURIOUS,
     ClassNumbering,
-    Matches,
     matched,
 )
 from evalspark.tasks.multilabel.metrics import row_sums_state, row_values
+from evalspark.tasks.multilabel.sample import SAMPLE, SAMPLE_ROWS, SetReservoir
+from evalspark.tasks.multilabel.tally import SlicingTally
 
 CLASS_COUNTS = StateSchema(
     (WEIGHT, Field("weight_squared", "sum", variable("weight") * variable("weight"))),
@@ -72,7 +71,10 @@ def with_chunks_for(scan: Scan, classes: int) -> Scan:
 
 
 def count_sets(rows: Rows, columns: Columns, baseline: int | None) -> dict[str, State]:
-    """The states `sums` and `class_counts`, each with its groups of clusters if there are any."""
+    """The states `sums` and `class_counts`, each with its groups of clusters if there are any.
+
+    Where one sample can serve the covariances, `sample` has each share's part of it.
+    """
     scan, schema = (
         rows.with_clusters(scan_of_sets(rows, columns)),
         row_sums_state(baseline is not None),
@@ -83,8 +85,18 @@ def count_sets(rows: Rows, columns: Columns, baseline: int | None) -> dict[str, 
             scan = replace(scan, per_model={**scan.per_model, "unlisted": unlisted})
     cuts = [each.cut for each in columns.predictions.values()]
     factors = [_factors(field.value) for field in schema.fields]
-    mapper = _Tallying(columns.classes, rows.models, columns.label.cut, cuts, baseline, factors)
-    tallies, names = rows.data.map(scan, mapper, _TALLIES), _TALLIES.columns.names
+    shares = rows.data.shares()
+    needs_all = (
+        baseline is not None or rows.slices.slicings or rows.frequency or rows.cluster is not None
+    )
+    draws = not needs_all and {columns.label.cut, *cuts} == {None}
+    size = SAMPLE_ROWS // shares if shares and draws else 0
+    mapper = _Tallying(
+        columns.classes, rows.models, columns.label.cut, cuts, baseline, factors, size
+    )
+    output = rows.data.map(scan, mapper, replace(_TALLIES, keys=(*_TALLIES.keys, SAMPLE)))
+    names = _TALLIES.columns.names
+    tallies = output.select(names, absent=SAMPLE.name)
     widen = partial(_with_a_column_for_each_sum, schema=schema)
     sums = tallies.select(names, absent="class").map(widen, by_group(schema).columns)
     classes = tallies.select(names, present="class")
@@ -96,7 +108,9 @@ def count_sets(rows: Rows, columns: Columns, baseline: int | None) -> dict[str, 
             counted = Counted(parts.map(whole.added, whole.columns), grouped)
         states |= {key: state.materialize() for key, state in counted.named(name).items()}
     rows.verify(states["sums"])
-    return states
+    return states | (
+        {"sample": output.select([SAMPLE.name, "rows"], present=SAMPLE.name)} if size else {}
+    )
 
 
 def _factors(value: Expr) -> list[str]:
@@ -118,71 +132,13 @@ def _with_a_column_for_each_sum(table: pa.Table, names: list[str], schema: State
     return with_columns(table.filter(is_first), **fields)
 
 
-class _Cells:
-    """Running sums for each combination of some whole numbers."""
-
-    def __init__(self, parts: int, sums: int) -> None:
-        self.numbering, self.sums = CellNumbering(parts), np.zeros((sums, 0))
-
-    def add(self, parts: Sequence[np.ndarray], values: Sequence[np.ndarray | None]) -> np.ndarray:
-        """None stands for 1. It gives the number of each entry's cell."""
-        cells, count = self.numbering.of(parts), len(self.numbering)
-        self.sums = np.pad(self.sums, ((0, 0), (0, count - self.sums.shape[1])))
-        totals: dict[int, np.ndarray] = {}
-        for sums, value in zip(self.sums, values, strict=True):
-            if id(value) not in totals:
-                totals[id(value)] = np.bincount(cells, value, count)
-            sums += totals[id(value)]
-        return cells
-
-
-class _SlicingTally:
-    """One model's cells in one slicing. A `unit` is a slice, or a group of clusters within one."""
-
-    def __init__(self, has_units: bool, sizes: int) -> None:
-        self.has_units = has_units
-        self.of_sizes, self.of_classes = _Cells(has_units + sizes, 4), _Cells(has_units + 1, 3)
-        self.sketches = np.zeros(0, np.int64)
-
-    def add(self, chunk: Chunk, units: Any, sizes: list[np.ndarray], matches: Matches) -> None:
-        weights, hashes = _weights(chunk), chunk.values.get("cluster")
-        unclustered = weights[0]
-        if hashes is not None:
-            unclustered = ((hashes >= 0) & (hashes < GROUPS)) * chunk.values.get(FREQUENCY, 1.0)
-            self._sketch(units, sketch_bit(hashes))
-        self.of_sizes.add([units, *sizes] if self.has_units else sizes, [*weights, unclustered])
-        cells = matches.class_number * OUTCOMES + matches.outcome
-        taken = {id(each): None if each is None else each.take(matches.row) for each in weights}
-        parts = [units.take(matches.row), cells] if self.has_units else [cells]
-        self.of_classes.add(parts, [taken[id(each)] for each in weights])
-
-    def _sketch(self, units: np.ndarray, bits: np.ndarray) -> None:
-        self.sketches = np.pad(self.sketches, (0, max(units.max() + 1 - len(self.sketches), 0)))
-        new = np.flatnonzero(bits & ~self.sketches.take(units))
-        np.bitwise_or.at(self.sketches, units[new], bits[new])
-
-    def parts(self, cells: _Cells) -> list[np.ndarray]:
-        """Each cell's unit, and its other parts."""
-        parts = cells.numbering.parts()
-        return parts if self.has_units else [np.zeros_like(parts[0]), *parts]
-
-
-def _weights(chunk: Chunk) -> list[np.ndarray | None]:
-    """What a row adds to the rows, to their weight and to their squared weight. None is 1."""
-    times, weight = chunk.values.get(FREQUENCY), chunk.values["weight"]
-    times = None if times is None else np.broadcast_to(times, chunk.rows)
-    if not np.ndim(weight):
-        return [times] * 3
-    total = weight if times is None else weight * times
-    return [times, total, total * weight]
-
-
 @dataclass(frozen=True)
 class _Tallying:
     """The mapper. A row's values follow from the sizes of its sets, so it counts rows by those.
 
     label_cut, cuts: those of the label's `Sets`, and of each model's.
     factors: for each sum over the rows, the values that it multiplies.
+    sample_size: how many of a share's rows to draw, if any.
     """
 
     classes: Sequence[str]
@@ -191,25 +147,28 @@ class _Tallying:
     cuts: Sequence[float | None]
     baseline: int | None
     factors: Sequence[Sequence[str]]
+    sample_size: int
 
     def __call__(self, chunks: Iterator[Chunk], slices: SliceNumbering) -> Iterator[pa.Table]:
         classes = ClassNumbering(pa.array(self.classes, pa.string()), complete=bool(self.classes))
-        tallies: dict[tuple[int, int], _SlicingTally] = {}
+        tallies: dict[tuple[int, int], SlicingTally] = {}
+        reservoir = SetReservoir(self.sample_size, len(self.models))
         for chunk in chunks:
             valid, invalid = chunk.split_invalid()
             yield from self._invalid_rows(invalid, slices)
             if valid.rows:
                 self._add(valid, classes, tallies)
+            if valid.rows and self.sample_size:
+                reservoir.add(valid)
             cells = (
                 each for tally in tallies.values() for each in (tally.of_sizes, tally.of_classes)
             )
             if sum(len(each.numbering) for each in cells) > _MOST_CELLS:
                 yield from self._emptied(tallies, classes, slices)
         yield from self._emptied(tallies, classes, slices)
+        yield from reservoir.tables()
 
-    def _add(
-        self, chunk: Chunk, classes: ClassNumbering, tallies: dict[Any, _SlicingTally]
-    ) -> None:
+    def _add(self, chunk: Chunk, classes: ClassNumbering, tallies: dict[Any, SlicingTally]) -> None:
         actual, units = classes.members(chunk.values["label"], self.label_cut), chunk.slices
         if (hashes := chunk.values.get("cluster")) is not None:
             groups = cluster_group(hashes)
@@ -226,7 +185,7 @@ class _Tallying:
                 of_baseline = sizes
             for slicing, unit in enumerate(units):
                 if (model, slicing) not in tallies:
-                    tallies[model, slicing] = _SlicingTally(unit is not None, 3 + len(of_baseline))
+                    tallies[model, slicing] = SlicingTally(unit is not None, 3 + len(of_baseline))
                 tallies[model, slicing].add(chunk, unit, [*sizes, *of_baseline], matches)
 
     def _invalid_rows(self, chunk: Chunk, slices: SliceNumbering) -> Iterator[pa.Table]:
@@ -239,7 +198,7 @@ class _Tallying:
                 yield _table(slices, model, slicing, present, False, values)
 
     def _emptied(
-        self, tallies: dict[Any, _SlicingTally], classes: ClassNumbering, slices: SliceNumbering
+        self, tallies: dict[Any, SlicingTally], classes: ClassNumbering, slices: SliceNumbering
     ) -> Iterator[pa.Table]:
         for (model, slicing), tally in tallies.items():
             has_groups = len(tally.sketches) > 0
@@ -253,7 +212,7 @@ class _Tallying:
         tallies.clear()
 
     def _sums_over_rows(
-        self, tally: _SlicingTally, has_groups: bool
+        self, tally: SlicingTally, has_groups: bool
     ) -> tuple[np.ndarray, bool, dict[str, Any]]:
         units, *sizes = tally.parts(tally.of_sizes)
         values = row_values(*sizes[:3])

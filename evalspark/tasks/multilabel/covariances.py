@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalspark.core.arrays import ignore_float_errors, numbers, with_columns
+from evalspark.core.arrays import conformed, ignore_float_errors, numbers, with_columns
 from evalspark.core.errors import changed_input
 from evalspark.core.expressions import variable
 from evalspark.core.keys import split_slices
@@ -30,6 +30,7 @@ from evalspark.tasks.multilabel.counting import scan_of_sets
 from evalspark.tasks.multilabel.influences import Influences, ScoreInfluences, SetInfluences
 from evalspark.tasks.multilabel.metrics import OVERLAPS, RANKINGS
 from evalspark.tasks.multilabel.rankings import STEPS, scan_of_scores
+from evalspark.tasks.multilabel.sample import sampled_chunks
 from evalspark.tasks.multilabel.statistics import (
     SLICE_TOTALS,
     ClassSettings,
@@ -54,7 +55,7 @@ _GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, whatever pattern the ro
 def covariances(
     rows: Rows, columns: Columns, states: States, settings: ClassSettings, baseline: int | None
 ) -> State:
-    """`states` has the `sums`, the `class_counts`, and with probabilities the `rankings`."""
+    """`states` has the `sums`, the `class_counts`, and may have a `sample` and the `rankings`."""
     parts = states["sums"].select(SLICE_TOTALS).union(states["class_counts"])
     rankings = states.get("rankings")
     table = _collected(parts, states["class_counts"].count() <= _MOST_CELLS)
@@ -62,7 +63,12 @@ def covariances(
     lookup = SetInfluences(classes, columns)
     chance = _chance(classes, OVERLAPS) if baseline is None else np.ones(len(classes.keys))
     scan = rows.only_valid(scan_of_sets(rows, columns))
-    state = _scanned(rows.data, scan, _Squaring.of(classes, OVERLAPS, lookup, chance, baseline))
+    squaring = _Squaring.of(classes, OVERLAPS, lookup, chance, baseline)
+    sample = sampled_chunks(states["sample"].collect(), scan) if "sample" in states else []
+    if sample and sum(chunk.rows for chunk in sample) >= squaring.chance @ squaring.rows:
+        state: State = parts.like(_of_sample(sample, scan, squaring))
+    else:
+        state = _scanned(rows.data, scan, squaring)
     if rankings is None or not rankings.count():
         return state
     has_slices = not rankings.select([], absent=STEPS.name).count()
@@ -105,6 +111,13 @@ def _scanned(data: Dataset, scan: Scan, squaring: "_Squaring") -> State:
     counted = partial(_of_one_run, keys=squaring.keys, rows=squaring.rows)
     squares = data.map(scan, squaring, COVARIANCES).map(counted, COVARIANCES.columns)
     return squares.materialize(scan.has_few_slices)
+
+
+def _of_sample(sample: list[Chunk], scan: Scan, squaring: "_Squaring") -> pa.Table:
+    every_row = replace(squaring, chance=np.ones_like(squaring.chance))
+    squares = pa.concat_tables(every_row(iter(sample), SliceNumbering(scan)))
+    squares = _of_one_run(squares, scan.keys.names, squaring.keys, squaring.rows)
+    return conformed(squares, scan.schema_of(COVARIANCES))
 
 
 def _of_one_run(table: pa.Table, names: list[str], keys: pa.Table, rows: np.ndarray) -> pa.Table:

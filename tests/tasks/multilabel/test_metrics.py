@@ -144,6 +144,20 @@ def test_a_sample_of_the_rows_gives_nearly_the_same_intervals(engine, monkeypatc
     assert sampled == pytest.approx(every, rel=0.06)
 
 
+@pytest.mark.both_engines
+@pytest.mark.long_on_spark
+def test_a_sample_from_the_first_scan_saves_the_second(engine, monkeypatch):
+    flags, scores, _ = oracle.tagged(10_000, len(NAMES))
+    sets = {"y": oracle.as_lists(flags, NAMES), "p": oracle.as_lists(scores > 0.5, NAMES)}
+    rows = engine.frame(sets, w=1.0 + flags[:, 0])
+    every = widths(es.evaluate_multilabel(rows, "y", "p", weight="w"), "p")
+    for name in ("_SAMPLED_ROWS", "_TELLING_ROWS"):
+        monkeypatch.setattr(f"evalspark.tasks.multilabel.covariances.{name}", 10)
+    monkeypatch.delattr("evalspark.tasks.multilabel.covariances._scanned")
+    sampled = widths(es.evaluate_multilabel(rows, "y", "p", weight="w"), "p")
+    assert sampled == pytest.approx(every, rel=0.06)
+
+
 def test_slices_that_are_not_scanned_get_an_upper_limit(monkeypatch):
     rows = ROWS.append_column("g", [np.arange(len(ROWS)) % 2])
     scanned = es.evaluate_multilabel(rows, "y", **MODELS, by="g")
