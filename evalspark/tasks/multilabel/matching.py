@@ -77,7 +77,7 @@ class ClassNumbering:
     def _named(self, names: pa.Array) -> np.ndarray:
         numbers, known = np.full(len(names), _NO_NAME, np.int32), self.names
         is_named = pc.not_equal(names, "").fill_null(False).to_numpy(zero_copy_only=False)
-        numbers[is_named], self.names = _extended(known, names.filter(is_named))
+        numbers[is_named], self.names = _extended(known, names.filter(pa.array(is_named)))
         if self._is_complete and len(self.names) > len(known):
             raise InputError(
                 f"A row has the class {self.names[len(known)].as_py()[:100]!r}, but the classes "
