@@ -121,7 +121,8 @@ def _keeping_text(values: Settings, words: list[str], in_file: Settings) -> Sett
 def _with_parameters(command: Command, settings: Settings) -> Settings:
     """Fill {name} in paths and run ids, and refuse a parameter that nothing uses."""
     parameters = settings.get("parameters", {})
-    used = parameter_names(settings.get("sql")) | parameter_names(settings.get("where"))
+    in_sql = ["sql", "where", *(key for key, option in command.options.items() if option.is_sql)]
+    used = {name for key in in_sql for name in parameter_names(settings.get(key))}
     for_each_period = settings.get("run_id") if settings.get("run_per_period") else None
 
     def substitute(match: re.Match[str]) -> str:

@@ -17,6 +17,7 @@ class Option:
     singular: the flag's name, where one flag gives one entry of a table.
     positional: whether the command line gives it without a flag.
     template: whether a parameter fills {name} in it.
+    is_sql: whether a parameter is bound to :name in it, as in --sql and --where.
     excludes: the keys of its alternatives. A flag for either side sets the other aside in the file.
     """
 
@@ -29,6 +30,7 @@ class Option:
     positional: bool = False
     template: bool = False
     excludes: tuple[str, ...] = ()
+    is_sql: bool = False
 
     @property
     def flag(self) -> str:

@@ -27,7 +27,9 @@ _HISTORY_FLAGS = (
         excludes=("history_table",),
     ),
     Option("history_table", k.TEXT, "NAME", "or their table", template=True),
-    Option("history_where", k.TEXT, "CONDITION", "keep only these rows of the history"),
+    Option(
+        "history_where", k.TEXT, "CONDITION", "keep only these rows of the history", is_sql=True
+    ),
 )
 
 

@@ -97,7 +97,7 @@ def test_a_job_takes_quantiles_as_flags_and_from_its_file(tmp_path, capsys):
     for name in ("mase", "interval_score@80"):
         assert metrics[name] == pytest.approx(expected.metric(name))
     assert main([*words, "--require", "coverage >= 0.9"]) == 2
-    assert main([*words, "--history-where", "label > 0"]) == 2
+    assert main([*words, "--history-where", "label > :least", "--param", "least=0"]) == 2
     assert "needs Spark" in capsys.readouterr().err
 
 
