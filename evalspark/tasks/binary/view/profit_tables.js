@@ -67,12 +67,12 @@ function showProfitTables(view, form, typed) {
   for (const table of following) amountsUsed.delete(restored(table));
   if (!typed || form.matches(".live")) return;
 
-  const [stated, own] = [defaultAmounts(form), JSON.parse(statedAmounts)];
+  const [stated, ofReport] = [defaultAmounts(form), JSON.parse(statedAmounts)];
   for (const table of following) {
     const broken = followAmounts(table, curveOf(view), { ...typed, stated: new Profit(stated) });
     const text = `At your amounts: ${amountsInWords(form, typed.amounts)}.`;
     addNotice(table.closest(".card"), broken ? `${text} Some rows are over the ${broken}.` : text, "typed");
-    amountsUsed.set(table, Object.fromEntries(Object.entries({ ...own, ...typed.amounts }).filter(([, value]) => value !== null)));
+    amountsUsed.set(table, Object.fromEntries(Object.entries({ ...ofReport, ...typed.amounts }).filter(([, value]) => value !== null)));
   }
   const text = `Profits here are at the report's own amounts, not yours: ${amountsInWords(form, stated)}.`;
   for (const part of all(".card, .findings li, .answers li")) {
