@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ from benchmarks import tables
 from benchmarks.harness import Bench, binary_report, compare, peak_memory
 
 SLICINGS = {"one slice": {}, "1,000 slices": {"by": "segment"}}
+_TIMED_RUNS = 3
 _INTERVAL_CODE = (
     "inference.metrics_table.sampled",
     "tasks.binary.bands_on_curves.along_curves",
@@ -37,10 +39,14 @@ def visits(rng: Generator, rows: int) -> pa.Table:
 
 
 class _Stopwatch:
-    """The time during which at least one thread is in a `timed` function."""
+    """The time during which at least one thread is in a `timed` function, and their CPU time.
+
+    The first is an upper limit of their cost, since another thread may be doing other work.
+    """
 
     def __init__(self) -> None:
         self.seconds, self._inside, self._lock = 0.0, 0, threading.Lock()
+        self.cpu_seconds, self._depths = 0.0, Counter[int]()
 
     def timed(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._count(1)
@@ -51,6 +57,10 @@ class _Stopwatch:
 
     def _count(self, step: int) -> None:
         with self._lock:
+            thread = threading.get_ident()
+            self._depths[thread] += step
+            if self._depths[thread] == (step > 0):  # its outermost call starts or ends
+                self.cpu_seconds -= step * time.thread_time()
             before, self._inside = self._inside, self._inside + step
             if not before or not self._inside:
                 self.seconds -= step * time.perf_counter()
@@ -72,11 +82,15 @@ def interval_cost(bench: Bench) -> None:
         for _ in range(2):  # the second run compiles the kernel
             binary_report(path, **options)
         with _timing_intervals() as watch:
-            start = time.perf_counter()
-            binary_report(path, **options)
-            seconds = time.perf_counter() - start
-        ratio = seconds / (seconds - watch.seconds)
-        print(f"  {name}: {watch.seconds:.2f} of {seconds:.2f} s => {ratio:.2f} times as long")
+            start, cpu_start = time.perf_counter(), time.process_time()
+            for _ in range(_TIMED_RUNS):
+                binary_report(path, **options)
+            seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+        most, cpu = (
+            seconds / (seconds - watch.seconds),
+            cpu_seconds / (cpu_seconds - watch.cpu_seconds),
+        )
+        print(f"  {name} => {cpu:.2f} times the CPU time, and at most {most:.2f} times as long")
 
 
 def _peak_megabytes(path: str, options: dict[str, Any]) -> float:

@@ -42,6 +42,17 @@ def product_of(one: str, other: str) -> str | None:
     return amount_product(sorted(ours + theirs), side) if ours + theirs else f"{side}_squared"
 
 
+def products_in(ranked: SortedBuckets) -> Callable[[str, str], str | None]:
+    """As `product_of`. Without weights a side is its own square, whose sums are then shared."""
+    same = {f"{side}_squared": side for side in SIDES if ranked.are_equal(side, f"{side}_squared")}
+
+    def product(one: str, other: str) -> str | None:
+        name = product_of(one, other)
+        return name and same.get(name, name)
+
+    return product
+
+
 class Counts(NamedTuple):
     """Weighted confusion counts: numbers, or arrays of one shape."""
 

@@ -12,7 +12,7 @@ from evalspark.binary_metrics.counts import (
     best_by,
     confusion_at,
     counts,
-    product_of,
+    products_in,
 )
 from evalspark.binary_metrics.parameters import BinarySettings
 from evalspark.binary_metrics.profit_curve import (
@@ -42,7 +42,9 @@ class SufficientStatistics:
         self, ranked: SortedBuckets, settings: BinarySettings, groups: GroupedBuckets | None = None
     ) -> None:
         self.ranked = ranked
-        self.sample = Sample(ranked, product_of, groups, ranking.smaller_class(ranked.total))
+        self.sample = Sample(
+            ranked, products_in(ranked), groups, ranking.smaller_class(ranked.total)
+        )
         self.jackknife = groups.jackknife if groups else None
         self.settings = settings
         self.model = settings.models[ranked.model]

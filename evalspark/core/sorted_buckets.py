@@ -79,9 +79,19 @@ class SortedBuckets:
 
     def up_to(self, name: str, bucket: np.ndarray, fraction: np.ndarray) -> np.ndarray:
         """The sum of a measure over all buckets before these, and a fraction of these."""
+        before, inside = self.before_and_inside(name, bucket)
+        return before + fraction * inside
+
+    def before_and_inside(self, name: str, bucket: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = np.arange(len(self.index))[:, None]
         places = bucket + rows * self.index.shape[1]  # `take` is several times as quick as `pick`
-        return self.running(name).take(places + rows) + fraction * self[name].take(places)
+        return self.running(name).take(places + rows), self[name].take(places)
+
+    def are_equal(self, one: str, other: str) -> bool:
+        """Whether two measures are known to be the same, as a weight of 1 and its square are."""
+        if self._above or not (one in self and other in self):
+            return False
+        return np.array_equal(self._source[one], self._source[other], equal_nan=True)
 
     @property
     def model(self) -> int:

@@ -28,6 +28,14 @@ class Cut:
 
     bucket: np.ndarray
     fraction: np.ndarray
+    _sums: dict[tuple[SortedBuckets, str], Any] = field(default_factory=dict, init=False)
+
+    def above(self, buckets: SortedBuckets, name: str, power: int = 1) -> np.ndarray:
+        """The sum of a field, with each row's times this power of its share above the cut."""
+        if (buckets, name) not in self._sums:
+            self._sums[buckets, name] = buckets.before_and_inside(name, self.bucket)
+        before, inside = self._sums[buckets, name]
+        return before + (self.fraction if power == 1 else self.fraction**power) * inside
 
     @classmethod
     def at(cls, point: np.ndarray) -> "Cut":
@@ -120,7 +128,7 @@ class Influence:
         buckets = self.sample.buckets
         total = sum(_dot(height, buckets[name]) for name, height in self.by_bucket.items())
         for (name, cut), height in self.steps.items():
-            above = buckets.up_to(name, cut.bucket, cut.fraction) if cut else buckets.total(name)
+            above = cut.above(buckets, name) if cut else buckets.total(name)
             total = total + height * above
         return np.asarray(total)
 
@@ -228,9 +236,9 @@ def _overlap(buckets: SortedBuckets, name: str, one: Cut | None, other: Cut | No
     """The sum of a field, with each row's times its shares above both cuts."""
     if one is None or other is None:
         cut = one or other
-        return buckets.up_to(name, cut.bucket, cut.fraction) if cut else buckets.total(name)
+        return cut.above(buckets, name) if cut else buckets.total(name)
     if one is other:
-        return buckets.up_to(name, one.bucket, one.fraction**2)
+        return one.above(buckets, name, power=2)
     bucket = np.minimum(one.bucket, other.bucket)
     shares = [np.where(cut.bucket == bucket, cut.fraction, 1.0) for cut in (one, other)]
     return buckets.up_to(name, bucket, shares[0] * shares[1])
@@ -240,5 +248,5 @@ def _coarse_cut(groups: GroupedBuckets, name: str, cut: Cut) -> Cut:
     """The cut that leaves as much of the field above it."""
     fine, coarse = groups.fine, groups.buckets
     bucket = groups.bucket_of(cut)
-    inside = fine.up_to(name, cut.bucket, cut.fraction) - pick(coarse.running(name), bucket)
+    inside = cut.above(fine, name) - pick(coarse.running(name), bucket)
     return Cut(bucket, np.clip(np.nan_to_num(inside / pick(coarse[name], bucket)), 0, 1))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark.core.arrays import conformed, from_numpy, long_runs, numbers, stacked
-from evalspark.core.clusters import GROUP, GROUPS
+from evalspark.core.clusters import CLUSTER, GROUP, GROUPS
 from evalspark.core.errors import changed_input
 from evalspark.core.expressions import ZERO
 from evalspark.core.grid import FINEST_K, grid_keys
@@ -106,7 +106,10 @@ class _GroupedSeries(_Series):
             new = np.flatnonzero(cells >= len(self._first_places))
             self._first_places = np.append(self._first_places, np.empty(more, np.int32))
             self._first_places[cells[new]] = self.cells.of(coarse(new)) * GROUPS
-        places = self._first_places.take(cells) + scope[GROUP.name]
+        if scope.is_compiled:
+            places = loops.group_places(self._first_places, cells, scope(CLUSTER))
+        else:
+            places = self._first_places.take(cells) + scope[GROUP.name]
         self.sums.add(places, len(self.cells) * GROUPS, scope)
 
 
@@ -174,9 +177,9 @@ class Counter:
         if grid is not None:
             scores, cuts = scope["score"], grid.cuts_of(copy[0])
             finest = max(grid.overall_k, grid.slice_k if chunk.slices[1:] else 0)
-            is_only_resolution = len(chunk.slices) == 1 and not group_ks
-            if scope.is_compiled and is_only_resolution and len(cuts) <= loops.FEW_CUTS:
-                keys, cuts = loops.grid_keys(scores, finest, cuts), ()
+            in_keys: Sequence[float] = ()  # the cuts that the keys' own loop has added
+            if scope.is_compiled and len(chunk.slices) == 1 and len(cuts) <= loops.FEW_CUTS:
+                keys, in_keys, cuts = loops.grid_keys(scores, finest, cuts), cuts, ()
             else:
                 keys = (loops.grid_keys if scope.is_compiled else grid_keys)(scores, finest)
             cut = _cuts_below(scores, cuts)
@@ -197,7 +200,9 @@ class Counter:
             cells = self._add_to(self._series, (slicing, *copy), cell, values)
             if group_ks:
                 grouped = self._grouped_series((slicing, *copy))
-                coarse = partial(_coarse_parts, cell, keys, finest - group_ks[slicing > 0], cut)
+                shift, all_cuts = finest - group_ks[slicing > 0], [*in_keys, *cuts]
+                slots_of = partial(_coarse_slots, scores, keys, shift, all_cuts, len(in_keys) > 0)
+                coarse = partial(_coarse_parts, cell, slots_of)
                 grouped.add(cells, coarse, values)
                 grouped.sketches.add(slices, scope)
 
@@ -353,10 +358,21 @@ def _column(value: Any, kind: pa.DataType, count: int) -> pa.Array:
 
 
 def _coarse_parts(
-    cell: dict[str, np.ndarray], keys: np.ndarray, shift: int, cut: np.ndarray, rows: np.ndarray
+    cell: dict[str, np.ndarray], slots_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray
 ) -> list[np.ndarray]:
-    slots = (keys[rows] >> shift) + cut[rows]
-    return [slots if name == "slot" else part[rows] for name, part in cell.items()]
+    return [slots_of(rows) if name == "slot" else part[rows] for name, part in cell.items()]
+
+
+def _coarse_slots(
+    scores: np.ndarray,
+    keys: np.ndarray,
+    shift: int,
+    cuts: Sequence[float],
+    keys_have_cuts: bool,
+    rows: np.ndarray,
+) -> np.ndarray:
+    cut = _cuts_below(scores[rows], cuts)
+    return ((keys[rows] - cut if keys_have_cuts else keys[rows]) >> shift) + cut
 
 
 def _cuts_below(scores: np.ndarray, cuts: Sequence[float]) -> Any:

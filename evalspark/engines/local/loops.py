@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from evalspark.core.clusters import GROUPS
 from evalspark.core.grid import ABOVE_ONE, BELOW_ZERO, FIXED_POINTS
 from evalspark.engines.local.compiler import compiled
 
@@ -70,3 +71,17 @@ def _find_numbers(codes: np.ndarray, table: np.ndarray, low: int, numbers: np.nd
         numbers[row] = entry - 1
         unknown += entry == 0
     return unknown
+
+
+def group_places(first_places: np.ndarray, cells: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """The first place of each row's cell, plus the group of its cluster."""
+    places = np.empty(len(cells), np.int32)
+    compiled(_group_places)(first_places, cells, hashes, GROUPS - 1, places)
+    return places
+
+
+def _group_places(
+    first_places: np.ndarray, cells: np.ndarray, hashes: np.ndarray, mask: int, places: np.ndarray
+) -> None:
+    for row in range(len(cells)):
+        places[row] = first_places[np.uint64(cells[row])] + (hashes[row] & mask)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evalspark.core.clusters import CLUSTER, GROUP, GROUPS, SKETCH
+from evalspark.core.clusters import CLUSTER, GROUPS, SKETCH, cluster_group
 from evalspark.core.expressions import ZERO
 from evalspark.engines.local.compute import Scope
 from evalspark.engines.local.sums import GroupSums
@@ -28,7 +28,7 @@ class Sketches:
         if count == self._count and self._full_bits:
             # Most rows would set one of the low bits that every bitmap has already.
             rows = np.flatnonzero(scope(CLUSTER) & (self._full_bits << 6) == 0)
-        groups = scope[GROUP.name][rows]
+        groups = cluster_group(scope(CLUSTER)[rows])
         taken = {n: scope[n][rows] if np.ndim(scope[n]) else scope[n] for n in self._names}
         values = Scope(taken, is_compiled=scope.is_compiled)
         self._count = count
