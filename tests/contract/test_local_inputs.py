@@ -106,6 +106,7 @@ def fits(case, form):
         if fits(case, form)
     ],
 )
+@pytest.mark.long
 def test_every_form_gives_the_same_report_in_frames_of_its_kind(case, form, tmp_path):
     report = case.evaluate(form(case.rows, tmp_path))
     assert (report.engine, report.route) == ("local", None)
@@ -200,6 +201,7 @@ print(sorted(name for name in sys.modules if name.startswith(("pyspark", "py4j")
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_evaluating_storing_merging_checking_and_drawing_import_no_pyspark(tmp_path):
     command = [sys.executable, "-c", WITHOUT_SPARK, tmp_path]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)

@@ -174,6 +174,7 @@ def vectors(spark):
     return df.withColumn("features", array_to_vector("p"))
 
 
+@pytest.mark.long
 def test_values_equal_those_of_sparks_own_evaluators(vectors):
     from pyspark.ml import evaluation
 

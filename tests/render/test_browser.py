@@ -147,6 +147,7 @@ def test_a_cut_off_is_typed_as_a_threshold_a_depth_or_a_count(visit, credit):
     assert remarks == {True, False}
 
 
+@pytest.mark.long
 def test_typed_amounts_give_the_optimum_that_the_library_finds(visit, compared):
     """The page's curves are thinned, and a merge has only buckets: each must keep its bound."""
     page, rows = visit(page_of(compared)), credit_rows()

@@ -69,6 +69,7 @@ def plain(spark):
     return spark.range(40, numPartitions=1).selectExpr(*columns)
 
 
+@pytest.mark.long
 def test_binary_scores_mean_the_positive_class_however_each_fold_numbers_it(spark):
     # "yes" is the commoner class in one training part and the rarer in the other.
     labels = ["yes"] * 20 + ["no"] * 10 + ["yes"] * 10 + ["no"] * 20

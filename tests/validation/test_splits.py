@@ -193,6 +193,7 @@ def test_no_rows_split_into_no_rows():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_local_validation_does_not_import_pyspark():
     program = """
 import sys, pandas, evalspark as es

@@ -99,6 +99,7 @@ def named(value):
 @pytest.mark.parametrize("shape", SHAPES, ids=named)
 @pytest.mark.parametrize("case", CASES, ids=named)
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_files_shape_changes_nothing_for_the_kernel(case, shape, tmp_path):
     shape(case.rows, tmp_path, np.random.default_rng(CASES.index(case)))
     assert_same_tables(case.evaluate(str(tmp_path)), whole(case, LOCAL))

@@ -58,6 +58,7 @@ def clock(monkeypatch):
     return clock
 
 
+@pytest.mark.long
 def test_of_processes_that_write_at_once_one_wins_whole(start_writer, tmp_path):
     writers = {value: start_writer() for value in (1, 2, 3)}
     for _ in range(30):

@@ -156,6 +156,7 @@ def test_the_later_of_two_writers_wins_whole_though_derby_deletes_nothing(
 
 @runs_on("derby", "iceberg")
 @pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.long
 def test_of_two_writers_that_found_the_id_free_only_one_succeeds(
     spark, prefix, deleting, monkeypatch, is_late
 ):

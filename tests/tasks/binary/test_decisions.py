@@ -52,6 +52,7 @@ def assert_swap_sets(report, group):
 
 
 @pytest.mark.parametrize("mode", ["joint", on_spark("grid", portable=True), "sorted ranges"])
+@pytest.mark.long_on_spark
 def test_swap_sets_equal_direct_filters(engine, on_executors, monkeypatch, mode):
     options = {} if mode == "joint" else on_executors()
     if mode == "sorted ranges":

@@ -17,6 +17,7 @@ ROWS = sample(200)
 
 
 @pytest.mark.portable
+@pytest.mark.long
 def test_the_executors_give_what_the_local_engine_gives(spark, on_executors):
     arguments = {**ARGUMENTS, "weight": "weight", "by": "region", "points": 5_000, "tolerance": 0.5}
     expected = es.evaluate_binary(DATA, **arguments)

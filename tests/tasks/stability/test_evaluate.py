@@ -23,6 +23,7 @@ def edges_of(report, **equal):
 
 
 @pytest.mark.both_engines
+@pytest.mark.long_on_spark
 def test_each_bands_part_by_slice_without_labels_also_on_executors(engine, reference, on_executors):
     new = sample(900, seed=5, groups=4)
     new = new.but(score=new.score**1.3)

@@ -108,6 +108,7 @@ def test_models_that_differ_only_within_buckets_are_not_told_apart(monkeypatch, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, WEIGHTED], ids=["by lot", "propensity and weights"])
+@pytest.mark.long
 def test_equal_models_differ_in_one_trial_of_twenty_and_a_better_one_nearly_always(options):
     def alarms(trials, size, noise):
         rows = two_models(trials * size, noise, confounded=bool(options))

@@ -142,6 +142,7 @@ def test_the_example_is_what_its_script_makes_and_its_true_effect_is_found():
     assert ate["ci_low"] < rows.true_effect.mean() < ate["ci_high"]
 
 
+@pytest.mark.long
 def test_the_job_runs_the_example_settings(tmp_path):
     flags = ["--config", "conf/uplift.toml", "--engine", "local", "--output", tmp_path / "runs"]
     command = [sys.executable, "-m", "evalspark", "uplift", *flags, "--json", "-"]
