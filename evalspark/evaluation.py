@@ -20,6 +20,7 @@ from evalspark.sql_metrics.counting import SqlScan
 
 EXACT_ROWS = 1_000_000
 """Up to this many rows, an evaluation is exact by default."""
+_EXACT_VALUES = 20_000_000
 
 StateDeclarations = Mapping[str, Callable[[ReportInfo], StateSchema]]
 """The schema of each table of state, given a report's models and settings."""
@@ -59,6 +60,11 @@ class Evaluation:
         """Known after the first scan."""
         exact = self.options.get("exact")
         return self.rows.totals[0]["rows"] <= EXACT_ROWS if exact is None else exact
+
+    def is_exact_for(self, classes: int) -> bool:
+        """The same where each row has a score for each class, which by default limits them too."""
+        is_small = self.rows.totals[0]["rows"] * classes <= _EXACT_VALUES
+        return self.options["exact"] or (self.is_exact and is_small)
 
     def schema(self, table: str) -> StateSchema:
         """That of a table of state. Without weights, its sums that coincide are counted once."""

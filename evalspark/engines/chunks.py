@@ -45,6 +45,15 @@ class SliceNumbering:
         codes = {name: self._values[name].of(table[name].combine_chunks()) for name in names}
         return self._slices(slicing, codes)
 
+    def rows_by_number(self, keys: pa.Table) -> dict[int, np.ndarray]:
+        """For each slicing in `keys`, the row there of each slice's number. Call it before `of`."""
+        slicings, by_number = keys["slicing"].to_numpy(), {}
+        for slicing in np.unique(slicings).tolist():
+            members = np.flatnonzero(slicings == slicing)
+            numbered = self.of_table(keys.take(members), slicing)
+            by_number[slicing] = members if numbered is None else members[np.argsort(numbered)]
+        return by_number
+
     def keys(self, slicing: int, numbers: np.ndarray) -> dict[str, pa.Array]:
         """The slice columns for these numbers."""
         names, parts = self._slicings[slicing], [numbers]

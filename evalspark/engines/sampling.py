@@ -9,6 +9,7 @@ import pyarrow as pa
 from evalspark.engines.chunks import Chunk
 
 _HIGHEST_RATE = 0.2
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, whatever pattern the rows have
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Reservoir:
 
     def _count(self, rows: int) -> int:
         return max(round(rows * min(self._sampling.size / self._rows, _HIGHEST_RATE)), 1)
+
+
+def lots(first_row: int, rows: int) -> np.ndarray:
+    """A number from 0 to 1 for each row. A row is drawn if that is below its chance."""
+    multiples = np.arange(first_row, first_row + rows) * _GOLDEN
+    return multiples - np.floor(multiples)
 
 
 def packed(matrix: np.ndarray) -> pa.Array:

@@ -23,6 +23,7 @@ from evalspark.core.sorted_buckets import SortedBuckets
 from evalspark.core.state import FREQUENCY, LONG, Field, StateSchema
 from evalspark.engines.chunks import Chunk, SliceNumbering
 from evalspark.engines.dataset import Dataset
+from evalspark.engines.sampling import lots
 from evalspark.engines.scan import Scan
 from evalspark.engines.state import State
 from evalspark.inference.jackknife import slice_positions
@@ -47,7 +48,6 @@ MOST_SERIES = 40_000
 
 _OVERALL_STEPS, _SLICE_STEPS = 256, 48
 _SAMPLED_ROWS, _FEWEST_OF_A_CLASS = 60_000, 100
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, whatever pattern the rows have
 
 
 def placement_steps(
@@ -172,14 +172,13 @@ class _Squaring:
     def __call__(self, chunks: Iterator[Chunk], numbering: SliceNumbering) -> Iterator[pa.Table]:
         models, _, count = self.first.shape
         squares, seen = np.zeros((models, len(_SQUARES), count)), 0
-        positions = self._positions(numbering)
+        positions = numbering.rows_by_number(self.keys)
         for chunk in chunks:
             place, weight, times = (
                 np.broadcast_to(chunk.values.get(name, 1.0), chunk.rows)
                 for name in ("place", "weight", FREQUENCY)
             )
-            lot = np.arange(seen, seen + chunk.rows) * _GOLDEN
-            lot -= np.floor(lot)
+            lot = lots(seen, chunk.rows)
             seen += chunk.rows
             for slicing, position in positions.items():
                 if (numbered := chunk.slices[slicing]) is None:
@@ -201,15 +200,6 @@ class _Squaring:
         for model in range(models):
             sums = dict(zip(_SQUARES, squares[model] / self.drawn, strict=True))
             yield with_columns(self.keys, model=np.full(count, model), **sums)
-
-    def _positions(self, numbering: SliceNumbering) -> dict[int, np.ndarray]:
-        """For each slicing, the row of `keys` by the number of its slice."""
-        slicings, positions = numbers(self.keys, "slicing"), {}
-        for slicing in np.unique(slicings).tolist():
-            members = np.flatnonzero(slicings == slicing)
-            numbered = numbering.of_table(self.keys.take(members), slicing)
-            positions[slicing] = members if numbered is None else members[np.argsort(numbered)]
-        return positions
 
     def _terms(
         self, chunk: Chunk, is_drawn: np.ndarray, slices: np.ndarray

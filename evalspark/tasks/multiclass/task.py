@@ -38,8 +38,6 @@ from evalspark.tasks.multiclass.tables import (
 )
 from evalspark.tasks.multiclass.view import OUTLINE
 
-_EXACT_VALUES = 20_000_000
-
 
 def evaluate_multiclass(
     df: Any,
@@ -138,8 +136,7 @@ def _count(evaluation: Evaluation, columns: Outputs) -> States:
     states["cells"] = cells.map(schema.added, schema.columns).materialize()
     if not evaluation.needs_order:
         return states
-    is_small = rows.totals[0]["rows"] * len(columns.classes) <= _EXACT_VALUES
-    is_exact = evaluation.options["exact"] or (evaluation.is_exact and is_small)
+    is_exact = evaluation.is_exact_for(len(columns.classes))
     states |= scans.one_vs_rest(states["cells"], is_exact)
     if rows.cluster is None and evaluation.wanted is None:
         states["aucs"] = aucs_of(states, evaluation.settings, with_steps=True)

@@ -20,6 +20,7 @@ from evalspark.core.keys import split_slices
 from evalspark.core.state import FREQUENCY, LONG, Field, Key, StateSchema
 from evalspark.engines.chunks import Chunk, SliceNumbering
 from evalspark.engines.dataset import Dataset
+from evalspark.engines.sampling import lots
 from evalspark.engines.scan import Scan
 from evalspark.engines.state import State
 from evalspark.inference.jackknife import slice_positions
@@ -48,7 +49,6 @@ COVARIANCES = StateSchema(
 )
 _MOST_CELLS = 3_000_000  # of class counts. With more, only the overall slice is scanned
 _SAMPLED_ROWS, _TELLING_ROWS = 100_000, 2_000
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, whatever pattern the rows have
 
 
 @ignore_float_errors
@@ -172,9 +172,9 @@ class _Squaring:
         models, count = self.positions.shape
         squares = np.zeros((models, len(self.figures), len(_SQUARES), count))
         influences, drawn_rows, seen = self.influences(), np.zeros(count), 0
-        slices_by_number = self._slices_by_number(numbering)
+        slices_by_number = numbering.rows_by_number(self.keys)
         for chunk in chunks:
-            lot = np.arange(seen, seen + chunk.rows) * _GOLDEN % 1
+            lot = lots(seen, chunk.rows)
             seen += chunk.rows
             weight, times = (
                 np.broadcast_to(chunk.values.get(n, 1.0), chunk.rows) for n in ("weight", FREQUENCY)
@@ -200,16 +200,6 @@ class _Squaring:
             yield with_columns(
                 self.keys, model=np.full(count, model), figure=names, runs=drawn_rows, **sums
             )
-
-    def _slices_by_number(self, numbering: SliceNumbering) -> dict[int, np.ndarray]:
-        """For each slicing that is scanned. No row may have been numbered yet."""
-        slicings, by_number = numbers(self.keys, "slicing"), {}
-        for slicing in set(slicings.tolist()):
-            slices = np.flatnonzero(slicings == slicing)
-            if slicing:
-                slices = slices[np.argsort(numbering.of_table(self.keys.take(slices), slicing))]  # type: ignore[arg-type]
-            by_number[slicing] = slices
-        return by_number
 
     def _terms(self, influences: Any, slices: np.ndarray) -> Iterator[tuple[int, list[np.ndarray]]]:
         """For each model, what each row adds to the `_SQUARES` of each figure."""

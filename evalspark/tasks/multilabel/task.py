@@ -25,8 +25,6 @@ from evalspark.tasks.multilabel.settings import SETTINGS, THRESHOLD
 from evalspark.tasks.multilabel.tables import MULTILABEL, class_settings, finish, is_paired
 from evalspark.tasks.multilabel.view import OUTLINE
 
-_EXACT_VALUES = 20_000_000
-
 
 def evaluate_multilabel(
     df: Any,
@@ -107,8 +105,7 @@ def _count(evaluation: Evaluation, columns: Columns) -> States:
     baseline = evaluation.baseline.model if evaluation.baseline and is_paired(settings) else None
     states = count_sets(rows, columns, baseline)
     if columns.probabilities:
-        is_small = rows.totals[0]["rows"] * len(columns.classes) <= _EXACT_VALUES
-        is_exact = evaluation.options["exact"] or (evaluation.is_exact and is_small)
+        is_exact = evaluation.is_exact_for(len(columns.classes))
         states |= count_buckets(rows, columns, settings, is_exact)
         states["rankings"] = class_rankings(states, settings, with_steps=rows.cluster is None)
     if rows.cluster is None:
