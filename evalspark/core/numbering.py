@@ -43,6 +43,10 @@ class CodeNumbering:
             entries[unknown] = self._table[places[unknown]]
         return np.subtract(entries, 1, out=places)
 
+    def table(self) -> tuple[np.ndarray, int] | None:
+        """Each code's number plus one, or 0, and the first entry's code. None if it is hashed."""
+        return None if self._low is None else (self._table, self._low)
+
     def recode(self, codes: np.ndarray) -> None:
         """Let the same numbers stand for these codes."""
         self.codes, self._table, self._low = codes, self._table[:0], 0
@@ -125,6 +129,11 @@ class CellNumbering:
             numbers |= seconds
             numbers = pairs.of(numbers, finder)
         return numbers
+
+    def tables(self) -> tuple[list, list, list[int]]:
+        """For code that repeats `of`: the parts' tables, the pairs', and the pairs' bits."""
+        parts, pairs = ([each.table() for each in some] for some in (self._parts, self._pairs))
+        return parts, pairs, self._bits
 
     def parts(self, numbers: np.ndarray | None = None) -> list[np.ndarray]:
         """The combination that each number stands for, or each of these."""

@@ -15,6 +15,7 @@ from evalspark.core.expressions import Expr
 from evalspark.core.numbering import CellNumbering, Finder, ValueNumbering
 from evalspark.engines.local.compiler import KernelChoice
 from evalspark.engines.local.compute import Scope, as_numpy
+from evalspark.engines.local.fusion import FUSED
 from evalspark.engines.local.loops import find_numbers
 from evalspark.engines.local.vectors import Vectors as Vectors
 from evalspark.engines.local.vectors import from_lists
@@ -22,8 +23,8 @@ from evalspark.engines.scan import Scan
 
 CHUNK_ROWS = 131_072
 """Few enough for the processor's cache, and enough that threads seldom wait for Python."""
-_LONG_CHUNK, _FEW_VALUES = 4, 6
-"""Compiled loops over so few values take chunks so many times as long, or threads would wait."""
+_LONG_CHUNK, _FEW_VALUES = 4, 16
+"""Compiled loops over so few values take chunks so many times as long, to save Python time."""
 _CHUNK_VALUES = 2**22
 
 
@@ -76,6 +77,27 @@ class SliceNumbering:
         return parts[0] if parts else None
 
 
+class _DeferredValues(Mapping[Any, Any]):
+    """A compiled chunk's values. Those that a loop can compute need seldom become arrays."""
+
+    def __init__(self, named: Mapping[Any, Expr], inputs: Scope) -> None:
+        self.inputs = inputs
+        self.named = {
+            name: value if value.op in FUSED else _chunk_value(inputs(value))
+            for name, value in named.items()
+        }
+
+    def __getitem__(self, name: Any) -> Any:
+        value = self.named[name]
+        return _chunk_value(self.inputs(value)) if isinstance(value, Expr) else value
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.named)
+
+    def __len__(self) -> int:
+        return len(self.named)
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Some rows of a scan.
@@ -85,7 +107,7 @@ class Chunk:
     """
 
     scan: Scan
-    values: dict[Any, Any]
+    values: Mapping[Any, Any]
     slices: list[np.ndarray | None]
     rows: int
     is_compiled: bool = False
@@ -108,10 +130,13 @@ class Chunk:
 
     def copies(self) -> Iterator[Scope]:
         """The values of each copy of the rows, with the derived ones."""
-        scan, shared = self.scan, Scope(self.values, is_compiled=self.is_compiled)
+        scan, named, inputs = self.scan, self.values, None
+        if isinstance(self.values, _DeferredValues):
+            named, inputs = self.values.named, self.values.inputs
+        shared = Scope(named, inputs, is_compiled=self.is_compiled)
         others = {name: range(count) for name, count in scan.copies.items() if name != "model"}
         for model in range(scan.copies["model"]):
-            model_values = {name: self.values.get((name, model)) for name in scan.per_model}
+            model_values = {name: named.get((name, model)) for name in scan.per_model}
             per_model = Scope({"model": model, **model_values}, shared)
             for numbers in product(*others.values()):
                 scope = Scope(dict(zip(others, numbers, strict=True)), per_model)
@@ -119,7 +144,7 @@ class Chunk:
                     scope = Scope(step, scope)
                 yield scope
 
-    def _filtered(self, values: dict[Any, Any], mask: np.ndarray) -> "Chunk":
+    def _filtered(self, values: Mapping[Any, Any], mask: np.ndarray) -> "Chunk":
         slices = [_filtered(numbers, mask) for numbers in self.slices]
         values = {name: _filtered(value, mask) for name, value in values.items()}
         return Chunk(self.scan, values, slices, int(mask.sum()), self.is_compiled)
@@ -172,7 +197,11 @@ def chunks(
     for batch in kept_batches(batches, scan.kept, scan.chunk_rows, _LONG_CHUNK if is_long else 1):
         is_compiled = choice.is_compiled(batch.num_rows, copies)
         inputs = Scope({}, batch=batch, is_compiled=is_compiled)
-        values = {name: _chunk_value(inputs(value)) for name, value in named.items()}
+        values: Mapping[Any, Any]
+        if is_compiled:
+            values = _DeferredValues(named, inputs)
+        else:
+            values = {name: _chunk_value(inputs(value)) for name, value in named.items()}
         columns = {name: inputs(scan.values[name]) for name in by}
         slices = numbering.of(columns, find_numbers if is_compiled else None)
         yield Chunk(scan, values, slices, batch.num_rows, is_compiled)

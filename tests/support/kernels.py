@@ -3,7 +3,20 @@
 import operator
 import sys
 
-from evalspark.engines.local import compiler
+import numpy as np
+
+from evalspark.engines.local import compiler, primitives
+
+
+def add_all(array, start, values):
+    array[start : start + len(values)] += values
+
+
+INSTRUCTIONS = {
+    "block": lambda kind: np.zeros(primitives.BLOCK_ROWS, kind),
+    "prefetch": operator.getitem,
+    "add_all": add_all,
+}
 
 
 def use_loops(monkeypatch, with_numba):
@@ -13,7 +26,7 @@ def use_loops(monkeypatch, with_numba):
     if not with_numba:
         as_in_a_new_process(monkeypatch)
         monkeypatch.setattr("numba.njit", lambda loop, **options: loop)
-        monkeypatch.setattr(compiler, "_prefetch", lambda: operator.getitem)
+        monkeypatch.setattr(primitives, "_instructions", lambda: INSTRUCTIONS)
 
 
 def as_in_a_new_process(monkeypatch):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-import numpy as np
+from evalspark.engines.local.primitives import primitives
 
 LONG_SCAN = 200_000_000
 WORTH_REPEATING = 20_000_000
@@ -50,29 +50,12 @@ def compiled(loop: Callable[..., Any] | str) -> Callable[..., Any]:
 
         with process.lock:
             if isinstance(loop, str):
-                names: dict[str, Any] = {"np": np, "prefetch": _prefetch()}
+                process.primitives = process.primitives or primitives()
+                names = dict(process.primitives)
                 exec(loop, names)  # `fusion` writes it, and passes all values as arguments
                 loop = names["loop"]
             process.loops.setdefault(key, numba.njit(loop, nogil=True, error_model="numpy"))
     return process.loops[key]
-
-
-def _prefetch() -> Any:
-    """For loops: `prefetch(array, index)` asks the processor for an entry that will be written."""
-    from llvmlite import ir
-    from numba import types
-    from numba.extending import intrinsic
-
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        address, option = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address, option, option, option])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address], kind)
-        entry = builder.bitcast(builder.gep(array.data, [arguments[1]]), address)
-        for_writing, in_all_caches, as_data = option(1), option(3), option(1)
-        builder.call(function, [entry, for_writing, in_all_caches, as_data])
-
-    return intrinsic(lambda typing_context, array, index: (types.void(array, index), write))
 
 
 def _has_numba() -> bool:
@@ -93,6 +76,7 @@ def _process() -> Any:
     name = "_evalspark_compiled"
     if name not in sys.modules:
         memory = ModuleType(name)
-        vars(memory).update(rows_of=Counter(), loops={}, lock=threading.Lock(), has_numba=None)
+        vars(memory).update(rows_of=Counter(), loops={}, lock=threading.Lock())
+        vars(memory).update(has_numba=None, primitives=None)
         sys.modules.setdefault(name, memory)
     return sys.modules[name]

@@ -11,23 +11,23 @@ import pyarrow as pa
 from evalspark.core.arrays import conformed, from_numpy, long_runs, numbers, stacked
 from evalspark.core.clusters import CLUSTER, GROUP, GROUPS
 from evalspark.core.errors import changed_input
-from evalspark.core.expressions import ZERO
+from evalspark.core.expressions import ZERO, Expr, variable
 from evalspark.core.grid import FINEST_K, grid_keys
 from evalspark.core.numbering import CellNumbering, ValueNumbering
 from evalspark.core.state import UFUNCS, Field, StateSchema
 from evalspark.engines.chunks import Chunk, Mapper, SliceNumbering
 from evalspark.engines.local import loops
+from evalspark.engines.local.cells import CellParts, double_of
 from evalspark.engines.local.compute import Scope, as_arrow
 from evalspark.engines.local.finder import IntervalsBySeries, intervals_of, numbered
-from evalspark.engines.local.hashing import rotated
 from evalspark.engines.local.sketches import Sketches
-from evalspark.engines.local.slots import Slots, cuts_below
+from evalspark.engines.local.slots import cuts_below
 from evalspark.engines.local.sums import GroupSums
+from evalspark.engines.local.updates import extremes
 from evalspark.engines.scan import Counting, Lookup, Scan
 
 _MOST_CELLS = 4_000_000  # beyond it, what has been counted is handed on
 _MOST_HASHED = 500_000  # the same for keys that are doubles, each of which needs a hash table
-_LEADING_BITS = 22  # tell the doubles of small whole numbers apart, which so need no hashing
 _ENDS = ("min_score", "max_score")
 WAS_COMPILED = Field("was_compiled", "max", ZERO, pa.int8())
 
@@ -99,14 +99,15 @@ class _GroupedSeries(_Series):
         self._fine, self.sketches = fine, sketches
         self._first_places = np.empty(0, np.int32)  # for each fine cell
 
-    def add(
-        self, cells: np.ndarray, coarse: Callable[[np.ndarray], list[np.ndarray]], scope: Scope
-    ) -> None:
-        """`cells` are the rows' fine ones. `coarse` gives the parts of some rows' own."""
+    def extend(self, cells: np.ndarray, coarse: Callable[[np.ndarray], list[np.ndarray]]) -> None:
+        """All new fine cells are among these. `coarse` gives the codes of some of their rows."""
         if more := len(self._fine.cells) - len(self._first_places):
             new = np.flatnonzero(cells >= len(self._first_places))
             self._first_places = np.append(self._first_places, np.empty(more, np.int32))
             self._first_places[cells[new]] = self.cells.of(coarse(new)) * GROUPS
+
+    def add(self, cells: np.ndarray, scope: Scope) -> None:
+        """`cells` are the rows' fine ones."""
         if scope.is_compiled:
             places = loops.group_places(self._first_places, cells, scope(CLUSTER))
         else:
@@ -160,41 +161,58 @@ class Counter:
                 self._add_valid(valid, copy, scope)
             for slicing, slices in enumerate(invalid.slices):
                 cells = np.zeros(invalid.rows, np.int64) if slices is None else slices
-                self._add_to(
-                    self._invalid, (slicing, *copy), {"slice": cells}, Scope(invalid.values)
-                )
+                series = self._series_of(self._invalid, (slicing, *copy), ["slice"])
+                self._add_to(series, [cells], Scope(invalid.values))
 
     def _check(self, chunk: Chunk) -> None:
+        checks, totals = self._work.checks, dict[tuple[str, Scope, Expr], Any]()
         for scope in chunk.copies():
-            for field in self._work.checks:
-                combine, key = UFUNCS[field.add], (int(scope["model"]), field.name)
-                total = combine.reduce(np.atleast_1d(scope(field.value))).item()
-                self._checked[key] = combine(self._checked.get(key, total), total).item()
+            # A check of the label is the same for all models.
+            figures = [(field.add, *scope.resolved(field.value)) for field in checks]
+            new = {f: field for f, field in zip(figures, checks, strict=True) if f not in totals}
+            totals |= zip(new, _totals(list(new.values()), scope, chunk.rows), strict=True)
+            for field, figure in zip(checks, figures, strict=True):
+                key, total = (int(scope["model"]), field.name), totals[figure].item()
+                self._checked[key] = UFUNCS[field.add](self._checked.get(key, total), total).item()
 
     def _add_valid(self, chunk: Chunk, copy: tuple[int, ...], scope: Scope) -> None:
-        parts, grid, group_ks = {}, self._work.grid, self._work.group_ks
-        if not self._work.lookups:
-            parts = self._key_codes(scope, chunk.rows)
-        if grid is not None:
-            ks = [grid.overall_k] + [grid.slice_k] * len(chunk.slices[1:])
-            slots = Slots(scope["score"], grid.cuts_of(copy[0]), ks, scope.is_compiled)
-            if slots.finest == FINEST_K:
-                parts["score"] = scope["score"].view(np.int64)
+        grid, group_ks, lookups = self._work.grid, self._work.group_ks, self._work.lookups
+        ks = (grid.overall_k, grid.slice_k) if grid else (0, 0)
         for slicing, slices in enumerate(chunk.slices):
-            values = scope
-            if self._work.lookups:
-                values = self._looked_up(scope, slicing, slices)
-                parts |= self._key_codes(values, chunk.rows)
-            cell = dict(parts) if slices is None else {"slice": slices, **parts}
-            if grid is not None:
-                cell["slot"] = slots.at(ks[slicing])
-            cell = cell or {"slice": np.zeros(chunk.rows, np.int64)}
-            cells = self._add_to(self._series, (slicing, *copy), cell, values)
+            values = self._looked_up(scope, slicing, slices) if lookups else scope
+            if lookups or not slicing:
+                parts = self._cell_parts(values, chunk, copy[0])
+            key, k = (slicing, *copy), ks[slicing > 0]
+            series = self._series_of(self._series, key, parts.names(slices is not None))
+            found = parts.find(series.cells, slices, k) if scope.is_compiled else None
+            if found is None:
+                cells = coded_cells = self._add_to(series, parts.codes(slices, k), values)
+                codes_at = partial(parts.codes, slices)
+            else:
+                missed_slices = None if slices is None else slices[found.missed]
+                cells, coded_cells = found.cells, found.missed
+                codes_at = partial(found.missed_parts.codes, missed_slices)
+                if len(found.missed):
+                    cells[found.missed] = coded_cells = series.cells.of(codes_at(k))
+                series.sums.add(cells, len(series.cells), values)
             if group_ks:
-                grouped = self._grouped_series((slicing, *copy))
-                coarse_slots = partial(slots.of_rows, group_ks[slicing > 0])
-                grouped.add(cells, partial(_coarse_parts, cell, coarse_slots), values)
+                grouped = self._grouped_series(key)
+                grouped.extend(coded_cells, partial(codes_at, group_ks[slicing > 0]))
+                grouped.add(cells, values)
                 grouped.sketches.add(slices, scope)
+
+    def _cell_parts(self, scope: Scope, chunk: Chunk, model: int) -> CellParts:
+        keys: dict[str, Any] = {name: variable(name) for name in self._keys}
+        for name, numbering in self._texts.items():
+            text = scope[name]
+            keys[name] = numbering.of(
+                text if isinstance(text, pa.Array) else as_arrow(text, chunk.rows)
+            )
+        doubles = [name for name, kind in self._keys.items() if kind == pa.float64()]
+        if (grid := self._work.grid) is None:
+            return CellParts(scope, chunk.rows, keys, doubles)
+        finest = max(grid.overall_k, grid.slice_k if chunk.slices[1:] else 0)
+        return CellParts(scope, chunk.rows, keys, doubles, finest, grid.cuts_of(model))
 
     def _grouped_series(self, key: tuple[int, ...]) -> _GroupedSeries:
         if key not in self._by_group:
@@ -219,8 +237,8 @@ class Counter:
             keys = np.clip(keys, bucket["key"] << depth, ((bucket["key"] + 1) << depth) - 1)
             single = np.where(bucket["split_k"] == FINEST_K, scores, 0.0).view(np.int64)
             values = Scope(self._taken(scope, rows) | {name: bucket[name] for name in carried})
-            cell = {"parent": parent, "key": keys, "score": single}
-            self._add_to(self._series, (slicing, *copy), cell, values)
+            series = self._series_of(self._series, (slicing, *copy), ["parent", "key", "score"])
+            self._add_to(series, [parent, keys, single], values)
 
     def _taken(self, scope: Scope, rows: np.ndarray) -> dict[str, Any]:
         """The values that the fields use, for some of the rows."""
@@ -244,28 +262,16 @@ class Counter:
             carried |= values
         return Scope(carried, scope)
 
-    def _key_codes(self, scope: Scope, rows: int) -> dict[str, np.ndarray]:
-        return {name: self._codes(name, scope[name], rows) for name in self._keys}
-
-    def _codes(self, name: str, value: Any, rows: int) -> np.ndarray:
-        if name in self._texts:
-            is_arrow = isinstance(value, pa.Array)
-            return self._texts[name].of(value if is_arrow else as_arrow(value, rows))
-        value = np.broadcast_to(value, rows)
-        if self._keys[name] != pa.float64():
-            return value
-        return rotated((value + 0.0).view(np.uint64), _LEADING_BITS).view(np.int64)
-
-    def _add_to(
-        self, known: dict[Any, _Series], key: tuple, cell: dict, scope: Scope
-    ) -> np.ndarray:
-        """On a grid, it gives the number of each row's cell."""
+    def _series_of(self, known: dict[Any, _Series], key: tuple, names: list[str]) -> _Series:
         if key not in known:
             fixed = dict(zip(("slicing", "model", *self._copied), key, strict=True))
             fields = self._work.schema.all_fields if known is not self._invalid else ()
-            known[key] = _Series(fixed, list(cell), self._sums(fixed, fields))
-        series, finder = known[key], loops.find_numbers if scope.is_compiled else None
-        parts, runs = list(cell.values()), None
+            known[key] = _Series(fixed, names, self._sums(fixed, fields))
+        return known[key]
+
+    def _add_to(self, series: _Series, parts: list[np.ndarray], scope: Scope) -> np.ndarray:
+        """On a grid, it gives the number of each row's cell."""
+        finder, runs = loops.find_numbers if scope.is_compiled else None, None
         if not (scope.is_compiled or self._work.grid) and series.sums.takes_runs:
             runs = long_runs(*parts)
         cells = series.cells.of(parts if runs is None else [p[runs[:-1]] for p in parts], finder)
@@ -332,8 +338,7 @@ class Counter:
             else:
                 columns[name] = parts[name]
             if kind == pa.float64():
-                bits = rotated(parts[name].view(np.uint64), 64 - _LEADING_BITS)
-                columns[name] = bits.view(np.float64)
+                columns[name] = double_of(parts[name])
         if work.grid is not None:
             cut = cuts_below(totals["min_score"], work.grid.cuts_of(series.fixed["model"]))
             k = work.grid.slice_k if series.fixed["slicing"] else work.grid.overall_k
@@ -347,7 +352,7 @@ def _column(value: Any, kind: pa.DataType, count: int) -> pa.Array:
     return from_numpy(value)
 
 
-def _coarse_parts(
-    cell: dict[str, np.ndarray], slots_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray
-) -> list[np.ndarray]:
-    return [slots_of(rows) if name == "slot" else part[rows] for name, part in cell.items()]
+def _totals(checks: Sequence[Field], scope: Scope, rows: int) -> list[Any]:
+    if scope.is_compiled:
+        return extremes([(field.add, field.value) for field in checks], scope, rows)
+    return [UFUNCS[field.add].reduce(np.atleast_1d(scope(field.value))) for field in checks]

@@ -1,10 +1,11 @@
 """Write one loop over the rows for what NumPy would compute in many passes.
 
-The loop does the arithmetic and the tests. All else, such as text, nulls and logarithms, is left to
-the `Scope`, whose results it takes as arguments. Its source holds nothing of the user's.
+The loop does the arithmetic and the tests. All else, such as text and nulls, is left to the
+`Scope`, whose results it takes as arguments. Its source holds nothing of the user's.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,14 @@ import pyarrow as pa
 from evalspark.core.clusters import GROUPS, SKETCH_BITS
 from evalspark.core.expressions import Expr
 from evalspark.engines.local.compiler import compiled
+from evalspark.engines.local.primitives import BLOCK_ROWS
+from evalspark.engines.local.vectors import Vectors
 
 if TYPE_CHECKING:
     from evalspark.engines.local.compute import Scope
 
-_BOOLEAN, _WHOLE, _DOUBLE = "bool", "np.int64", "np.float64"
-_KINDS = {"b": _BOOLEAN, "i": _WHOLE, "u": _WHOLE, "f": _DOUBLE}
+BOOLEAN, WHOLE, DOUBLE = "bool", "np.int64", "np.float64"
+_KINDS = {"b": BOOLEAN, "i": WHOLE, "u": WHOLE, "f": DOUBLE}
 _ARITHMETIC = {
     "add": "{0} + {1}",
     "subtract": "{0} - {1}",
@@ -29,7 +32,7 @@ _ARITHMETIC = {
     "cluster_group": f"{{0}} & {GROUPS - 1}",
     "sketch_bit": f"(({{0}} >> 6) & -({{0}} >> 6) & {2**SKETCH_BITS - 1}) << ({{0}} & 32)",
 }
-_DOUBLES = {"number": "{0}", "divide": "np.nan if {1} == 0 else {0} / {1}"}
+_DOUBLES = {"divide": "np.nan if {1} == 0 else {0} / {1}"}
 _COMPARISONS = {
     "less": "{0} < {1}",
     "less_equal": "{0} <= {1}",
@@ -38,20 +41,16 @@ _COMPARISONS = {
     "is_finite": "abs({0}) < np.inf",
 }
 _LOGIC = {"and": "{0} & {1}", "or": "{0} | {1}", "not": "not {0}"}
-FUSED = frozenset({*_ARITHMETIC, *_DOUBLES, *_COMPARISONS, *_LOGIC, "where"})
-
-_UPDATES = {
-    "sum": "{total} += {value}",
-    "min": "{total} = {value} if {value} < {total} else {total}",
-    "max": "{total} = {value} if {value} > {total} else {total}",
-    "bits": "{total} |= {value}",
-}
-_UPDATES["centre"] = _UPDATES["max"]
-_PREFETCHED_ROWS = 64  # a row's cell is seldom in the nearest cache, so it is asked for this early
-_CACHE_LINE, _MOST_PREFETCHES = 8, 4
+_CHOICES, _OF_VECTORS = ("look_up", "is_among"), ("over_vector", "element")
+FUSED = frozenset(
+    {*_ARITHMETIC, *_DOUBLES, *_COMPARISONS, *_LOGIC, *_CHOICES, *_OF_VECTORS}
+    | {"where", "number", "whole_number"}
+)
+_PASSES_ROUNDING_ON = ("add", "subtract", "multiply", "negative", "number", "where")
+_MOST_UNROLLED = 8  # options or elements. Each lengthens the loop, and so its compiling
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     """A variable of the loop."""
 
     name: str
@@ -61,76 +60,204 @@ class _Term(NamedTuple):
         return self.name if kind == self.kind else f"{kind}({self.name})"
 
 
-class _Loop:
+class Loop:
+    """It takes the rows in blocks. Its `lines` go over a block first, several rows at a time.
+
+    Steps that cannot, since they look up or update a table, follow in a second pass. In both, `row`
+    is the row, and `i` its place in the block.
+    """
+
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.between_passes: list[str] = []
         self.arguments: list[Any] = []
         self.operations = 0
-        self._traced: dict[tuple[int, Expr], Any] = {}
+        self._blocks: list[str] = []
+        self._filled: dict[tuple[Term, str], str] = {}
+        self._traced: dict[tuple[int, Expr, bool], Any] = {}
+        self._arrays: dict[int, tuple[Any, Term]] = {}
 
-    def trace(self, expr: Expr, scope: "Scope") -> Any:
-        """A `_Term`; or the value itself, if all rows share it or the loop cannot read it."""
+    def trace(self, expr: Expr, scope: "Scope", is_summed: bool = False) -> Any:
+        """A `Term`; or the value itself, if all rows share it or the loop cannot read it.
+
+        Only a value that `is_summed` takes the loop's own logarithm. Elsewhere its last digit
+        could decide a test, or the bucket in which a later scan looks for the row.
+        """
         scope, expr = scope.resolved(expr)
-        if (key := (id(scope), expr)) not in self._traced:
-            is_open = expr.op in FUSED and not scope.knows(expr)
-            value = self.fuse(expr, scope) if is_open else None
+        is_summed = is_summed and _has_rounded_logarithm(expr, scope)
+        if (key := (id(scope), expr, is_summed)) not in self._traced:
+            is_open = (is_summed or expr.op in FUSED) and not scope.knows(expr)
+            value = self.fuse(expr, scope, is_summed) if is_open else None
             self._traced[key] = self._read(scope.unfused(expr)) if value is None else value
         return self._traced[key]
 
-    def fuse(self, expr: Expr, scope: "Scope") -> Any:
+    def fuse(self, expr: Expr, scope: "Scope", is_summed: bool = False) -> Any:
         """None if it is left to the scope."""
-        if expr.op == "where" and _is_scalar(test := self.trace(expr.args[0], scope)):
-            return self.trace(expr.args[1 if test else 2], scope)
-        values = [self.trace(a, scope) if isinstance(a, Expr) else a for a in expr.args]
-        if all(map(_is_scalar, values)):
+        op, args = expr.op, expr.args
+        if op in _CHOICES:
+            return self._choice(expr, self.trace(args[0], scope))
+        if op in _OF_VECTORS:
+            return self._of_vector(expr, scope)
+        if op == "where":
+            if _is_scalar(test := self.trace(args[0], scope)):
+                return self.trace(args[1 if test else 2], scope, is_summed)
+            values = [test, *(self.trace(arg, scope, is_summed) for arg in args[1:])]
+        else:
+            values = [self.trace(arg, scope, is_summed and op != "ln") for arg in args]
+        if all(map(_is_scalar, values)) or not all(map(_is_readable, values)):
             return None
-        if not all(isinstance(value, _Term) or _is_scalar(value) for value in values):
-            return None
-        terms, op = [self.term(value) for value in values], expr.op
+        return self.applied(op, *values)
+
+    def applied(self, op: str, *values: Any) -> Term:
+        terms = [self.term(value) for value in values]
         if op == "where":
             kind = _widest(terms[1:])
             then, otherwise = (term.read_as(kind) for term in terms[1:])
-            return self._line(f"{then} if {terms[0].name} else {otherwise}", kind)
-        if op == "number" and terms[0].kind == _DOUBLE:
-            return terms[0]
+            return self.line(f"{then} if {terms[0].name} else {otherwise}", kind)
+        if op in ("number", "whole_number"):
+            kind = DOUBLE if op == "number" else WHOLE
+            return terms[0] if terms[0].kind == kind else self.line(terms[0].read_as(kind), kind)
         if op in _LOGIC:
-            return self._line(_LOGIC[op].format(*(t.read_as(_BOOLEAN) for t in terms)), _BOOLEAN)
-        kind = _DOUBLE if op in _DOUBLES or _widest(terms) == _DOUBLE else _WHOLE
+            return self.line(_LOGIC[op].format(*(t.read_as(BOOLEAN) for t in terms)), BOOLEAN)
+        if op == "ln":
+            return self.line(f"ln({terms[0].read_as(DOUBLE)})", DOUBLE)
+        kind = DOUBLE if op in _DOUBLES or _widest(terms) == DOUBLE else WHOLE
         form = _COMPARISONS.get(op) or _DOUBLES.get(op) or _ARITHMETIC[op]
         code = form.format(*(term.read_as(kind) for term in terms))
-        return self._line(code, _BOOLEAN if op in _COMPARISONS else kind)
+        return self.line(code, BOOLEAN if op in _COMPARISONS else kind)
 
-    def term(self, value: Any) -> _Term:
-        if isinstance(value, _Term):
+    def term(self, value: Any) -> Term:
+        if isinstance(value, Term):
             return value
-        value = np.asarray(value)
-        kind = _KINDS[value.dtype.kind]
-        if value.ndim:
-            self.lines.append(f"x{len(self.lines)} = {kind}({self.passed(value)}[row])")
-            return _Term(f"x{len(self.lines) - 1}", kind)
-        return _Term(self.passed(value.item()), kind)
+        array = np.asarray(value)
+        kind = _KINDS[array.dtype.kind]
+        if not array.ndim:
+            return Term(self.passed(array.item()), kind)
+        if id(value) not in self._arrays:
+            self.lines.append(f"x{len(self.lines)} = {kind}({self.passed(array)}[row])")
+            self._arrays[id(value)] = value, Term(f"x{len(self.lines) - 1}", kind)
+        return self._arrays[id(value)][1]
+
+    def line(self, code: str, kind: str) -> Term:
+        self.lines.append(f"x{len(self.lines)} = {code}")
+        self.operations += 1
+        return Term(f"x{len(self.lines) - 1}", kind)
 
     def passed(self, value: Any) -> str:
         self.arguments.append(value)
         return f"a{len(self.arguments) - 1}"
 
-    def run(self, rows: int) -> None:
+    def block(self, kind: str) -> str:
+        self._blocks.append(f"b{len(self._blocks)} = block({kind})")
+        return f"b{len(self._blocks) - 1}"
+
+    def kept(self, term: Term, kind: str) -> str:
+        """The term as the second pass reads it."""
+        if term.name.startswith("a"):
+            return term.read_as(kind)
+        return f"{self.block_of(term, kind)}[i]"
+
+    def block_of(self, term: Term, kind: str) -> str:
+        if (term, kind) not in self._filled:
+            self._filled[term, kind] = self.block(kind)
+            self.lines.append(f"{self._filled[term, kind]}[i] = {term.read_as(kind)}")
+        return self._filled[term, kind]
+
+    def run(
+        self,
+        rows: int,
+        second_pass: Sequence[str] = (),
+        before: Sequence[str] = (),
+        after: Sequence[str] = (),
+    ) -> Any:
+        passes = [f"size = min({BLOCK_ROWS}, rows - first)", *_pass(self.lines)]
+        passes += [*self.between_passes, *_pass(second_pass)]
+        blocks = [f"for first in range(0, rows, {BLOCK_ROWS}):", *_indented(passes)]
         names = ", ".join(f"a{number}" for number in range(len(self.arguments)))
-        body = "".join(f"\n        {line}" for line in self.lines)
-        source = f"def loop(rows, {names}):\n    for row in range(rows):{body}"
-        compiled(source)(rows, *self.arguments)
+        body = _indented([*self._blocks, *before, *blocks, *after])
+        return compiled("\n".join([f"def loop(rows, {names}):", *body]))(rows, *self.arguments)
 
     def _read(self, value: Any) -> Any:
         is_integer = isinstance(value, pa.Array) and pa.types.is_integer(value.type)
         is_float = isinstance(value, pa.Array) and pa.types.is_float64(value.type)
         array = value.to_numpy() if (is_integer or is_float) and not value.null_count else value
         is_plain = isinstance(array, np.ndarray) and array.ndim == 1 and _is_plain(array.dtype)
-        return self.term(np.require(array, requirements=["C", "A"])) if is_plain else value
+        if not is_plain:
+            return value
+        return self.term(
+            array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+        )
 
-    def _line(self, code: str, kind: str) -> _Term:
-        self.lines.append(f"x{len(self.lines)} = {code}")
-        self.operations += 1
-        return _Term(f"x{len(self.lines) - 1}", kind)
+    def _choice(self, expr: Expr, value: Any) -> Term | None:
+        options = [option.args[0] for option in expr.args[1]]
+        if not isinstance(value, Term) or not 0 < len(options) <= _MOST_UNROLLED:
+            return None
+        if not all(map(_is_scalar, options)):
+            return None
+        tests = [self.applied("equal", value, option) for option in options]
+        if expr.op == "is_among":
+            return reduce(partial(self.applied, "or"), tests)
+        result = expr.args[3]
+        for test, then in zip(tests, expr.args[2], strict=True):
+            result = self.applied("where", test, then, result)
+        return result
+
+    def _of_vector(self, expr: Expr, scope: "Scope") -> Term | None:
+        """As the functions of `vectors`, for short vectors of one size."""
+        how, size = expr.args[:2] if expr.op == "over_vector" else (expr.op, None)
+        vectors, *others = (self.trace(arg, scope) for arg in expr.args if isinstance(arg, Expr))
+        if not isinstance(vectors, Vectors) or not all(isinstance(t, Term) for t in others):
+            return None
+        if not 0 < (common := vectors.common_size()) <= _MOST_UNROLLED or size not in (
+            None,
+            common,
+        ):
+            return None
+        elements, applied = [*map(self._read, vectors.elements())], self.applied
+        if how == "element":
+            place = self.line(f"{others[0].read_as(WHOLE)} % {common}", WHOLE)
+            result = elements[0]
+            for index in range(1, common):
+                result = applied("where", applied("equal", place, index), elements[index], result)
+            return result
+        if how == "is_complete":
+            return reduce(partial(applied, "and"), (applied("is_number", e) for e in elements))
+        if how in ("count_above", "count_equal"):
+            test = "less" if how == "count_above" else "equal"
+            return reduce(partial(applied, "add"), (applied(test, others[0], e) for e in elements))
+        if how == "sum":
+            return reduce(partial(applied, "add"), elements)
+        extreme, sign = elements[0], "<" if how == "min" else ">"
+        for each in elements[1:]:  # a NaN wins
+            wins = f"({each.name} {sign} {extreme.name}) | ({each.name} != {each.name})"
+            extreme = self.line(f"{each.name} if {wins} else {extreme.name}", DOUBLE)
+        if how != "argmax":
+            return extreme
+        result = self.term(common - 1)
+        for index in reversed(range(common - 1)):
+            result = applied("where", applied("equal", elements[index], extreme), index, result)
+        return result
+
+
+def _has_rounded_logarithm(expr: Expr, scope: "Scope") -> bool:
+    """Whether it is a logarithm, or has one whose last digit can change only its own."""
+    scope, expr = scope.resolved(expr)
+    if expr.op not in _PASSES_ROUNDING_ON:
+        return expr.op == "ln"
+    return any(_has_rounded_logarithm(arg, scope) for arg in expr.args)
+
+
+def _pass(lines: Sequence[str]) -> list[str]:
+    steps = _indented(["row = np.uint64(first + i)", *lines])
+    return ["for i in range(size):", *steps] if lines else []
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _is_readable(value: Any) -> bool:
+    return isinstance(value, Term) or _is_scalar(value)
 
 
 def _is_plain(kind: np.dtype) -> bool:
@@ -143,54 +270,18 @@ def _is_scalar(value: Any) -> bool:
     return isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63)
 
 
-def _widest(terms: Sequence[_Term]) -> str:
-    return max((term.kind for term in terms), key=[_BOOLEAN, _WHOLE, _DOUBLE].index)
+def _widest(terms: Sequence[Term]) -> str:
+    return max((term.kind for term in terms), key=[BOOLEAN, WHOLE, DOUBLE].index)
 
 
 def fused(expr: Expr, scope: "Scope") -> np.ndarray | None:
     """The expression's values from one loop, or None if that would save NumPy no pass."""
-    loop = _Loop()
+    loop = Loop()
     result = loop.fuse(expr, scope)
-    if not isinstance(result, _Term) or loop.operations < 2:
+    if not isinstance(result, Term) or loop.operations < 2:
         return None
     rows = max(map(np.size, loop.arguments))
-    values = np.empty(rows, {_BOOLEAN: bool, _WHOLE: np.int64, _DOUBLE: np.float64}[result.kind])
+    values = np.empty(rows, {BOOLEAN: bool, WHOLE: np.int64, DOUBLE: np.float64}[result.kind])
     loop.lines.append(f"{loop.passed(values)}[row] = {result.name}")
     loop.run(rows)
     return values
-
-
-def add_rows(
-    totals: np.ndarray,
-    cells: np.ndarray,
-    side: Expr | None,
-    figures: Sequence[tuple[str, Expr]],
-    scope: "Scope",
-    as_numpy: Callable[[Any], Any],
-) -> None:
-    """Update all figures of each row's cell, which lie side by side in a row of `totals`.
-
-    With a `side`, each cell has two rows there.
-    """
-    loop = _Loop()
-
-    def term_of(expr: Expr) -> _Term:
-        return loop.term(as_numpy(loop.trace(expr, scope)))
-
-    place, cell_numbers = loop.term(cells).name, loop.passed(cells)
-    if side is not None:
-        place = f"2 * {place} + {term_of(side).read_as(_WHOLE)}"
-    values = [term_of(value) for _, value in figures]
-    flat = totals.reshape(-1)
-    arrays = {_DOUBLE: loop.passed(flat), _WHOLE: loop.passed(flat.view(np.int64))}
-    width = len(figures) * (1 if side is None else 2)
-    later_cell = f"{cell_numbers}[np.uint64(min(row + {_PREFETCHED_ROWS}, rows - 1))]"
-    loop.lines.append(f"later = np.int64({later_cell}) * {width}")
-    for offset in sorted({*range(0, width, _CACHE_LINE), width - 1})[:_MOST_PREFETCHES]:
-        loop.lines.append(f"prefetch({arrays[_DOUBLE]}, later + {offset})")
-    loop.lines.append(f"start = ({place}) * {len(figures)}")
-    for index, ((way, _), value) in enumerate(zip(figures, values, strict=True)):
-        kind = _WHOLE if way == "bits" else _DOUBLE
-        total = f"{arrays[kind]}[np.uint64(start + {index})]"
-        loop.lines.append(_UPDATES[way].format(total=total, value=value.read_as(kind)))
-    loop.run(len(cells))

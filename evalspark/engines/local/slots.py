@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from evalspark.core.grid import grid_keys
-from evalspark.engines.local import loops
 
 _MOST_COMPARED = 100  # with more cuts, a search is quicker than a comparison with each
 
@@ -17,28 +16,14 @@ class Slots:
     Both rise with the score, so no two buckets have the same sum.
     """
 
-    def __init__(
-        self, scores: np.ndarray, cuts: Sequence[float], ks: Sequence[int], is_compiled: bool
-    ) -> None:
-        """`ks` are the grids that `at` will be asked for."""
-        self._scores, self._cuts, self.finest = scores, cuts, max(ks)
-        self._keys_have_cuts = is_compiled and len(ks) == 1 and len(cuts) <= loops.FEW_CUTS
-        self._cuts_to_add: np.ndarray | None = None
-        if self._keys_have_cuts:
-            self._keys = loops.grid_keys(scores, self.finest, cuts)
-        else:
-            self._keys = (loops.grid_keys if is_compiled else grid_keys)(scores, self.finest)
-            self._cuts_to_add = cuts_below(scores, cuts) if len(cuts) else None
+    def __init__(self, scores: np.ndarray, cuts: Sequence[float], finest: int) -> None:
+        self._finest, self._keys = finest, grid_keys(scores, finest)
+        self._cuts = cuts_below(scores, cuts) if len(cuts) else None
 
-    def at(self, k: int) -> np.ndarray:
-        keys = self._keys >> (self.finest - k) if k < self.finest else self._keys
-        return keys if self._cuts_to_add is None else keys + self._cuts_to_add
-
-    def of_rows(self, k: int, rows: np.ndarray) -> np.ndarray:
-        """The slots of a few of the scores, on any grid up to the finest."""
-        cut = cuts_below(self._scores[rows], self._cuts)
-        keys = self._keys[rows] - cut if self._keys_have_cuts else self._keys[rows]
-        return (keys >> (self.finest - k)) + cut
+    def at(self, k: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """On any grid up to the finest."""
+        keys = self._keys[rows] >> (self._finest - k) if k < self._finest else self._keys[rows]
+        return keys if self._cuts is None else keys + self._cuts[rows]
 
 
 def cuts_below(scores: np.ndarray, cuts: Sequence[float]) -> Any:

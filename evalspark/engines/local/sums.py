@@ -9,7 +9,7 @@ from evalspark.core.arrays import has_numpy, transposed
 from evalspark.core.expressions import ONE, Expr, variable
 from evalspark.core.state import UFUNCS, Field
 from evalspark.engines.local.compute import Scope, as_numpy
-from evalspark.engines.local.fusion import add_rows
+from evalspark.engines.local.updates import add_rows
 
 _LONGEST_RUN = 2**19  # of rows that are added one after the other, which piles up rounding
 _START = {"sum": 0.0, "min": np.inf, "max": -np.inf, "centre": -np.inf, "bits": np.int64(0)}
@@ -27,7 +27,8 @@ class GroupSums:
         self._fields = Field("rows", "sum", frequency), *fields
         (self._flag,) = {field.only[0] for field in fields if field.only} or {""}
         self._sides = 2 if self._flag else 1
-        wanted = [(field.add, field.value) for field in self._fields]
+        sums_first = sorted(self._fields, key=lambda field: field.add != "sum")
+        wanted = [(field.add, field.value) for field in sums_first]
         self._arrays = {(way, value): np.full(0, _START[way]) for way, value in wanted}
         self._empty_cell = np.array([_START[way] for way, _ in self._arrays], np.float64)
         self._recent = np.empty((0, len(self._arrays)))
@@ -65,7 +66,7 @@ class GroupSums:
             self._recent[: self._started] = recent[: self._started]
         self._recent[self._started : self._size], self._started = self._empty_cell, self._size
         side = variable(self._flag) if self._flag else None
-        add_rows(self._recent, cells, side, list(self._arrays), scope, as_numpy)
+        add_rows(self._recent, cells, side, list(self._arrays), scope)
         self._recent_rows += len(cells)
         if self._recent_rows > max(_LONGEST_RUN, 64 * self._size):
             self._recent_rows = 0

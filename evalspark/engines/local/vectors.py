@@ -15,6 +15,8 @@ class Vectors:
     def __init__(self, lists: pa.Array | None = None, columns: np.ndarray | None = None) -> None:
         self._lists, self._columns = lists, columns
         self._sizes: np.ndarray | None = None
+        self._common_size: int | None = None
+        self._elements: list[np.ndarray] = []
         self._was_read = False
 
     @property
@@ -37,6 +39,21 @@ class Vectors:
         else:
             self._sizes = np.diff(self._lists.offsets.to_numpy())
         return self._sizes
+
+    def common_size(self) -> int:
+        """0 unless all vectors have one size."""
+        if self._lists is None and self._columns is not None:
+            return len(self._columns)
+        if self._common_size is None:
+            sizes = self.sizes()
+            is_common = len(sizes) and 0 < sizes.min() == sizes.max()
+            self._common_size = int(sizes[0]) if is_common else 0
+        return self._common_size
+
+    def elements(self) -> list[np.ndarray]:
+        """The `columns` of vectors with a common size, as the same arrays each time."""
+        self._elements = self._elements or list(self.columns(self.common_size()))
+        return self._elements
 
     def columns(self, size: int) -> np.ndarray:
         """The first `size` elements. A shorter vector is padded with zeros, a null one with NaN."""
@@ -71,10 +88,9 @@ class Vectors:
 
     def _matrix(self) -> np.ndarray | None:
         """A row for each vector, if all have one size."""
-        sizes = self.sizes()
-        if not len(sizes) or not 0 < sizes.min() == sizes.max():
+        if not (size := self.common_size()):
             return None
-        return self.lists.flatten().to_numpy(zero_copy_only=False).reshape(len(sizes), -1)
+        return self.lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, size)
 
     def filter(self, mask: np.ndarray) -> "Vectors":
         if self._columns is not None:
@@ -146,8 +162,10 @@ def _lists(sizes: np.ndarray, flat: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(offsets, mask=np.append(sizes < 0, False)), flat)
 
 
-def length(values: "Vectors | pa.MapArray") -> np.ndarray:
+def length(values: "Vectors | pa.MapArray") -> np.ndarray | float:
     if isinstance(values, Vectors):
+        if size := values.common_size():
+            return float(size)
         sizes = values.sizes()
     else:
         sizes = np.where(values.is_valid(), np.diff(values.offsets.to_numpy()), -1)

@@ -1,5 +1,6 @@
 """The compiled form of the kernel is held equal to the NumPy form."""
 
+import math
 import sys
 
 import numpy as np
@@ -7,9 +8,14 @@ import pyarrow as pa
 import pytest
 
 import evalspark as es
-from evalspark.core.grid import FINEST_K, grid_keys
+from evalspark.core import expressions as e
+from evalspark.core.numbering import CellNumbering
 from evalspark.engines import chunks
-from evalspark.engines.local import compiler, hashing, loops, sums
+from evalspark.engines.local import compiler, hashing, sums
+from evalspark.engines.local.cells import CellParts
+from evalspark.engines.local.compute import Scope
+from evalspark.engines.local.updates import add_rows, extremes
+from evalspark.engines.local.vectors import from_lists
 from tests.contract.case import ROWS, all_cases
 from tests.support.compare import assert_same_tables
 from tests.support.engines import LOCAL
@@ -56,12 +62,105 @@ def test_a_scan_may_turn_to_the_loops_at_any_row(monkeypatch, seed):
     assert_same_tables(report, expected)
 
 
-@pytest.mark.parametrize("k", [0, 7, FINEST_K])
-def test_the_loops_give_the_same_keys(k):
+def scores_near_edges(k, count):
+    """On the edges of buckets in all three ranges of the grid, and ever further from them."""
     random = np.random.default_rng(k)
-    edges = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, 5e-324, 1 - 1e-16, 1 + 3e-16, 1.7e308]
-    scores = np.concatenate([edges, random.random(500), random.standard_cauchy(500)])
-    np.testing.assert_array_equal(loops.grid_keys(scores, k), grid_keys(scores, k))
+    edges = np.round(random.normal(0, 6, count) * random.choice([0.01, 1, 6], count) * 2**k) / 2**k
+    sizes = np.exp(edges + random.normal(size=count) * 10.0 ** random.integers(-17, -2, count))
+    odd = [0.0, -0.0, 0.5, 1.0, -1.0, np.inf, -np.inf, 5e-324, -1e-50, 1e-39, 1 - 1e-16, 1.7e308]
+    return np.concatenate([odd, sizes / (1 + sizes), sizes, -sizes])
+
+
+def found_slots(scores, k, cuts):
+    """The slots that the loop finds among those that NumPy has numbered, and NumPy's own."""
+    parts = CellParts(Scope({"score": scores}, is_compiled=True), len(scores), {}, (), k, cuts)
+    known, (slots,) = CellNumbering(1), parts.codes(None, k)
+    known.of([slots[abs(slots - np.median(slots)) < 2**22]])  # few enough for a table
+    cells = parts.find(known, None, k).cells
+    return known.parts(cells[cells >= 0])[0], slots[cells >= 0]
+
+
+@pytest.mark.parametrize(("k", "cuts"), [(0, ()), (7, (0.1, 0.5)), (10, (0.5,)), (13, ())])
+def test_the_loop_finds_the_same_slots_or_none(k, cuts):
+    scores = scores_near_edges(k, 200_000)
+    for kind in (scores < 0, scores == 0, (scores > 0) & (scores <= 1), scores > 1):
+        with np.errstate(all="ignore"):
+            found, expected = found_slots(scores[kind], k, cuts)
+        assert len(found) > kind.sum() / 10
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("cuts", [(0.5,), tuple(np.linspace(0.01, 0.9, 9))])
+def test_the_loop_leaves_few_ordinary_scores_to_numpy(cuts):
+    scores = np.append(np.random.default_rng(0).random(50_000), [0.0, 0.5, 1.0] * 1_000)
+    found, expected = found_slots(scores, 10, cuts)
+    assert len(found) > 0.995 * len(scores)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_the_loops_logarithm_is_right_to_its_last_digit():
+    random = np.random.default_rng(0)
+    odd = [1.0, 5e-324, 2e-308, 1.7e308, np.inf, 0.0, -0.0, -1.0, -np.inf, np.nan]
+    x = np.concatenate(
+        [odd, np.exp(random.uniform(-740, 700, 9_000)), random.normal(1, 0.1, 9_000)]
+    )
+    totals, scope = np.zeros((len(x), 1)), Scope({"x": x}, is_compiled=True)
+    add_rows(totals, np.arange(len(x)), None, [("sum", e.ln(e.variable("x")))], scope)
+    expected = [math.log(each) if each > 0 else math.nan for each in x]
+    np.testing.assert_allclose(totals[:, 0], expected, rtol=2.3e-16)
+
+
+def test_no_test_or_extreme_depends_on_the_loops_logarithm():
+    x = np.random.default_rng(0).random(5_000)
+    logarithm, scope = e.ln(e.variable("x")), Scope({"x": x, "y": np.log(x)}, is_compiled=True)
+    is_same = e.where(logarithm.equals(e.variable("y")), 1.0, 0.0)
+    totals = np.tile([0.0, 0.0, np.inf], (len(x), 1))
+    figures = [("sum", logarithm), ("sum", is_same), ("min", logarithm)]
+    add_rows(totals, np.arange(len(x)), None, figures, scope)
+    assert (totals[:, 0] != np.log(x)).any()
+    assert (totals[:, 1] == 1).all()
+    assert (totals[:, 2] == np.log(x)).all()
+
+
+@pytest.mark.parametrize("size", [1, 3, 9])
+def test_the_loops_read_vectors_as_numpy_does(monkeypatch, size):
+    use_loops(monkeypatch, with_numba=False)
+    random = np.random.default_rng(size)
+    matrix = random.choice([0.0, 0.25, 0.5, -np.inf, np.nan], (300, size), p=[0.3] * 3 + [0.05] * 2)
+    vector, place, bar = map(e.variable, ("vector", "place", "bar"))
+    wanted = [e.element(vector, place), e.element(vector, -1), e.element(vector, size)]
+    for claimed in (size, size + 1):
+        plain = ("min", "max", "sum", "argmax", "is_complete")
+        wanted += [e.over_vector(how, vector, claimed) for how in plain]
+        wanted += [
+            e.over_vector(how, vector, claimed, bar) for how in ("count_above", "count_equal")
+        ]
+    others = {"place": random.integers(-size, size, 300), "bar": matrix[::-1, 0].copy()}
+    for expr in wanted:
+        in_loops, expected = (
+            Scope({"vector": from_lists(pa.array(matrix.tolist())), **others}, is_compiled=flag)(
+                e.number(expr) + 0.0
+            )
+            for flag in (True, False)
+        )
+        np.testing.assert_array_equal(in_loops, expected, repr(expr))
+
+
+@pytest.mark.parametrize("with_numba", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_loops_checks_skip_missing_values(monkeypatch, with_numba):
+    use_loops(monkeypatch, with_numba)
+    random = np.random.default_rng(0)
+    x = np.where(random.random(700) < 0.6, np.nan, random.normal(size=700))
+    values = {
+        "x": x,
+        "none": np.full(700, np.nan),
+        "bits": 1 << random.integers(0, 9, 700),
+        "one": 1,
+    }
+    ways = [("min", "x"), ("max", "x"), ("min", "none"), ("bits", "bits"), ("max", "bits")]
+    figures = [(way, e.variable(name)) for way, name in [*ways, ("min", "one")]]
+    totals = extremes(figures, Scope(values, is_compiled=True), 700)
+    np.testing.assert_array_equal(totals, [np.nanmin(x), np.nanmax(x), np.nan, 511, 256, 1])
 
 
 def test_the_loop_gives_the_same_hashes():

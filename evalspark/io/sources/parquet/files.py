@@ -34,6 +34,8 @@ PART_BYTES = (4 << 20, 128 << 20)
 """The least and the most that a part should hold. Between them, the files make `_PARTS` parts."""
 
 _PARTS = 64
+_LONG_BATCH, _LONG_BATCH_VALUES = 4, 1 << 22
+_VALUES_OF_A_TEXT = 4
 _NO_END = 1 << 62
 _OPEN_COST = 256 << 10  # opening a file takes as long as reading this many bytes
 _VERIFIES = "page_checksum_verification" in signature(pq.ParquetFile.__init__).parameters
@@ -239,13 +241,30 @@ def _batches(
         starts = _row_group_starts(file)
         groups = [group for group in groups if where.start <= starts[group] < where.stop]
     paths = list(schemas.stored_paths(fields, file.schema_arrow))
+    size = _batch_rows(file, groups[0], paths) if groups else BATCH_ROWS
     for group in groups:
         missing = file.metadata.row_group(group).num_rows
-        for batch in file.iter_batches(BATCH_ROWS, [group], paths, use_threads=False):
+        for batch in file.iter_batches(size, [group], paths, use_threads=False):
             missing -= batch.num_rows
             yield batch
         if missing:
             raise OSError("its pages do not hold the rows that its footer counts")
+
+
+def _batch_rows(file: ParquetFile, like: int, paths: list[str]) -> int:
+    """Narrow rows come in longer batches, since each costs the kernel a fixed time.
+
+    The row group `like` tells how many values a row has.
+    """
+    group = file.metadata.row_group(like)
+    if group.num_rows <= BATCH_ROWS or file.has_encrypted_columns:
+        return BATCH_ROWS
+    prefixes, values = tuple(f"{path}." for path in paths), 1
+    for leaf in map(group.column, range(group.num_columns)):
+        if f"{leaf.path_in_schema}.".startswith(prefixes):
+            values += leaf.num_values * (_VALUES_OF_A_TEXT if "BYTE" in leaf.physical_type else 1)
+    rows = max(_LONG_BATCH_VALUES * group.num_rows // values, BATCH_ROWS)
+    return min(rows, _LONG_BATCH * BATCH_ROWS)
 
 
 def _row_groups(footer: pq.FileMetaData) -> list[int]:
