@@ -36,7 +36,7 @@ NO_PROFIT = "no profit was stated"
 
 
 class SufficientStatistics:
-    """Slices of one model. A figure of a whole slice is one column, with a row for each slice."""
+    """Slices of models of one kind. A whole slice's figure is a column, with a row for each."""
 
     def __init__(
         self, ranked: SortedBuckets, settings: BinarySettings, groups: GroupedBuckets | None = None

@@ -85,6 +85,12 @@ class BinarySettings:
         return [model.sign for model in self.models]
 
     @property
+    def kinds(self) -> list[int]:
+        """For each model, the first whose scores are read in the same way."""
+        firsts: dict[Model, int] = {}
+        return [firsts.setdefault(model, index) for index, model in enumerate(self.models)]
+
+    @property
     def group_ends(self) -> tuple[float, ...]:
         if self.depths:
             return self.depths

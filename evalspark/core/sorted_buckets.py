@@ -20,7 +20,7 @@ SLACK = 1e-12
 
 
 class SortedBuckets:
-    """Slices of one model, padded on the right with empty buckets.
+    """Slices of one model, or of models of one kind, padded on the right with empty buckets.
 
     A row may also be one score range of a slice: `above` then holds the sums of the better scores
     and `totals` those of the whole slice, each as one column.
@@ -156,9 +156,12 @@ class SortedBuckets:
 
 
 def sorted_buckets(
-    table: pa.Table, names: list[str], signs: Sequence[int]
+    table: pa.Table, names: list[str], signs: Sequence[int], kinds: Sequence[int] | None = None
 ) -> Iterator[SortedBuckets]:
-    """Lay out whole slices. `signs` has each model's sign; buckets without rows are left out."""
+    """Lay out whole slices. `signs` has each model's sign; buckets without rows are left out.
+
+    Models that have the same number in `kinds` are read alike, and so may share a matrix.
+    """
     keys, slices = split_slices(table, names)
     source = _Columns(table)
     models = numbers(keys, "model")
@@ -168,7 +171,7 @@ def sorted_buckets(
     order = order[np.argsort(slices[order].astype(np.min_scalar_type(len(models))), kind="stable")]
     sizes = np.bincount(slices[filled], minlength=len(models))
     invalid = np.bincount(slices, source["invalid_rows"], len(models))
-    for members, index in layouts(sizes, models):
+    for members, index in layouts(sizes, models if kinds is None else np.take(kinds, models)):
         index = np.where(index >= 0, order[index] if len(order) else -1, -1)
         totals = {"invalid_rows": invalid[members, None]}
         yield SortedBuckets(

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -69,11 +70,11 @@ class ArrowTable(Table):
         return self.rows.num_rows
 
     def where(self, equal: Mapping[str, Any]) -> "ArrowTable":
-        rows = self.rows
+        rows, tests = self.rows, []
         for name, wanted in equal.items():
             values = pa.array(wanted if isinstance(wanted, list) else [wanted], rows[name].type)
-            rows = rows.filter(pc.is_in(rows[name], value_set=values))
-        return ArrowTable(rows)
+            tests.append(pc.is_in(rows[name], value_set=values))
+        return ArrowTable(rows.filter(reduce(pc.and_, tests)) if tests else rows)
 
     def matching(self, wanted: pa.Table) -> "ArrowTable":
         keys = self.rows.select(wanted.column_names)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ CHUNK_ROWS = 131_072
 _LONG_CHUNK, _FEW_VALUES = 4, 16
 """Compiled loops over so few values take chunks so many times as long, to save Python time."""
 _CHUNK_VALUES = 2**22
+_FIRST_ROWS = 50_000
 
 
 def for_vectors(scan: Scan, size: int, fewest_rows: int) -> Scan:
@@ -194,7 +195,8 @@ def chunks(
         named |= {(name, model): value for model, value in enumerate(options)}
     choice, copies = KernelChoice(scan.work), math.prod(scan.copies.values()) * len(scan.slicings)
     is_long = choice.starts_compiled and len(named) <= _FEW_VALUES
-    for batch in kept_batches(batches, scan.kept, scan.chunk_rows, _LONG_CHUNK if is_long else 1):
+    kept = kept_batches(batches, scan.kept, scan.chunk_rows, _LONG_CHUNK if is_long else 1)
+    for batch in _with_short_start(kept) if choice.starts_compiled else kept:
         is_compiled = choice.is_compiled(batch.num_rows, copies)
         inputs = Scope({}, batch=batch, is_compiled=is_compiled)
         values: Mapping[Any, Any]
@@ -206,6 +208,14 @@ def chunks(
         slices = numbering.of(columns, find_numbers if is_compiled else None)
         yield Chunk(scan, values, slices, batch.num_rows, is_compiled)
     choice.finish()
+
+
+def _with_short_start(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Loops find only the cells that are known, and NumPy numbers all rows of the first chunk."""
+    for first in islice(batches, 1):
+        is_long = first.num_rows >= 2 * _FIRST_ROWS
+        yield from (first[:_FIRST_ROWS], first[_FIRST_ROWS:]) if is_long else (first,)
+    yield from batches
 
 
 def kept_batches(

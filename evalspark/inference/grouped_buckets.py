@@ -98,15 +98,15 @@ class _Totals(dict[str, np.ndarray]):
 
 
 def with_groups(
-    table: pa.Table, names: list[str], signs: Sequence[int]
+    table: pa.Table, names: list[str], signs: Sequence[int], kinds: Sequence[int] | None = None
 ) -> Iterator[tuple[SortedBuckets, GroupedBuckets | None]]:
     """As `sorted_buckets`, for buckets that may have those of the groups among them."""
     whole, grouped = split_groups(table)
     if grouped is None:
-        yield from ((ranked, None) for ranked in sorted_buckets(whole, names, signs))
+        yield from ((ranked, None) for ranked in sorted_buckets(whole, names, signs, kinds))
         return
     keys, owner = split_slices(grouped, names)
     grouped = grouped.drop_columns(names)
-    for ranked in sorted_buckets(whole, names, signs):
+    for ranked in sorted_buckets(whole, names, signs, kinds):
         slices = slice_positions(keys, ranked.keys)[owner]
         yield ranked, GroupedBuckets(ranked, filtered(grouped, slices >= 0), slices[slices >= 0])

@@ -114,7 +114,9 @@ class LocalDataset(Dataset):
 
     def head(self, values: Sequence[Expr], rows: int, kept: Expr | None = None) -> list[list[Any]]:
         columns: list[list[Any]] = [[] for _ in values]
-        for whole in self._read(self.batches.parts(), inputs_of([*values, kept])):
+        source = getattr(self.batches, "in_short_batches", lambda: self.batches)()
+        names = inputs_of([*values, kept])
+        for whole in (batch for part in source.parts() for batch in source.read(part, names)):
             for batch in kept_batches([whole], kept):
                 batch = batch[: rows - len(columns[0])]
                 scope = Scope({}, batch=batch)
@@ -190,8 +192,9 @@ class LocalDataset(Dataset):
         shares, progress = min(cores(), len(parts)), new_pass(len(parts))
         is_large = getattr(self.batches, "has_large_parts", False)
         threads = min(cores() // max(shares, 1), _MOST_THREADS_OF_A_PART) if is_large else 1
+        read = self.batches.read
         readers = [
-            Turns(progress.counted(self._read([p], columns) for p in parts[share::shares]), threads)
+            Turns(progress.counted(read(part, columns) for part in parts[share::shares]), threads)
             for share in range(shares)
         ]
 
@@ -207,9 +210,6 @@ class LocalDataset(Dataset):
 
         results = parallel_map(run, product(readers, range(threads)), failed)
         return [table for tables in results for table in tables]
-
-    def _read(self, parts: Iterable[Any], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return (batch for part in parts for batch in self.batches.read(part, columns))
 
 
 def _alike(name: str, fields: Iterable[pa.Field]) -> list[pa.Field]:

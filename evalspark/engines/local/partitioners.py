@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from evalspark.core.arrays import has_numpy, pack, run_starts
 from evalspark.core.exact import RangeRows
 from evalspark.core.numbering import encoded
-from evalspark.engines.chunks import CHUNK_ROWS, Chunk, SliceNumbering, chunks, kept_batches
+from evalspark.engines.chunks import Chunk, SliceNumbering, chunks, kept_batches
 from evalspark.engines.local.compute import Scope, as_arrow, as_numpy
 from evalspark.engines.local.finder import Intervals, intervals_of, numbered
 from evalspark.engines.scan import ByScoreRange, Scan
@@ -24,6 +24,7 @@ from evalspark.engines.scan import ByScoreRange, Scan
 HASHED_PARTS = pa.schema([("part", pa.int32()), ("data", pa.binary())])
 _HASHED_ROWS = 1_000_000
 _RUN_VALUES, _BUFFERED_ROWS = 1_000, (100_000, 2_000_000)
+_SORTED_ROWS = 262_144
 _REDUCED_ROWS = 100_000
 
 
@@ -104,7 +105,7 @@ class RangePartitioner:
         is_plain = list(self.by.values) == ["score"] and not any(key[0] for key in intervals)
         with np.errstate(all="ignore"):
             if is_plain and has_numpy(2, 0):  # whose sort takes less time than a search
-                rows = max(int(enough) // math.prod(self.scan.copies.values()), CHUNK_ROWS)
+                rows = max(int(enough) // math.prod(self.scan.copies.values()), _SORTED_ROWS)
                 for chunk in chunks(replace(self.scan, chunk_rows=rows), batches, numbering):
                     yield from self._sorted_runs(chunk.split_invalid()[0], intervals)
                 return
@@ -118,24 +119,18 @@ class RangePartitioner:
 
     def _sorted_runs(self, chunk: Chunk, intervals: dict[Any, Intervals]) -> Iterator[pa.Table]:
         """For rows that bring only their score: each side is sorted, and cut into the ranges."""
-        tables = []
+        sides: tuple[list[pa.Table], ...] = [], []
         for scope in chunk.copies() if chunk.rows else ():
             if (ranges := intervals.get((0, int(scope["model"])))) is None:
                 continue
             scores, flag = (np.broadcast_to(scope[n], chunk.rows) for n in ("score", self.by.flag))
-            for side, values in enumerate((scores[~flag], scores[flag])):
+            for side, values in enumerate((scores.compress(~flag), scores.compress(flag))):
                 values.sort()
-                starts, ends = (
-                    values.searchsorted(ranges.low),
-                    values.searchsorted(ranges.high, "right"),
-                )
-                filled = np.flatnonzero(ends > starts)
-                # Between two ranges lies a run of the scores that belong to neither.
-                edges = np.append(0, np.column_stack([starts, ends])[filled])
-                runs = _as_runs(values, edges).take(2 * np.arange(len(filled)) + 1)
-                tables.append(pa.table([2 * ranges.rows[filled] + side, runs], schema=self.output))
-        if tables:
-            yield _by_lot(pa.concat_tables(tables)).combine_chunks()
+                filled, runs = _runs_within(values, ranges)
+                lots = 2 * ranges.rows[filled] + side
+                sides[side].append(pa.table([lots, runs], schema=self.output))
+        for tables in filter(None, sides):
+            yield pa.concat_tables(tables).combine_chunks()
 
     def _rows_in_ranges(
         self, chunk: Chunk, intervals: dict[Any, Intervals]
@@ -161,6 +156,18 @@ class RangePartitioner:
         edges = np.append(0, np.cumsum(sizes[filled]))
         runs = [_as_runs(value.take(order), edges) for value in values]
         return pa.table([filled, *runs], schema=self.output)
+
+
+def _runs_within(scores: np.ndarray, ranges: Intervals) -> tuple[np.ndarray, pa.Array]:
+    """The ranges that hold some of these sorted scores, and the run of each."""
+    starts, ends = scores.searchsorted(ranges.low), scores.searchsorted(ranges.high, "right")
+    filled = np.flatnonzero(ends > starts)
+    starts, ends = starts[filled], ends[filled]
+    if len(filled) and (starts[1:] == ends[:-1]).all():
+        return filled, _as_runs(scores, np.append(starts[0], ends))
+    # Between two ranges lies a run of the scores that belong to neither.
+    with_gaps = _as_runs(scores, np.append(0, np.column_stack([starts, ends])))
+    return filled, with_gaps.take(2 * np.arange(len(filled)) + 1)
 
 
 def _as_runs(values: np.ndarray, edges: np.ndarray) -> pa.Array:

@@ -106,7 +106,7 @@ def splits(
     These are the ones to blame for a missed tolerance, and any open one above `most_rows`.
     """
     places, counts = [np.empty(0, np.int64)], [np.empty(0)]
-    for ranked in sorted_buckets(buckets, names, settings.signs):
+    for ranked in sorted_buckets(buckets, names, settings.signs, settings.kinds):
         parts = np.zeros(ranked.index.shape)
         if attempt < TOLERANCE_ROUNDS:
             parts = _parts_for(ranked, settings.tolerance_for(ranked.overall))

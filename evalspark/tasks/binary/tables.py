@@ -85,7 +85,7 @@ def table_columns(settings: BinarySettings) -> dict[str, pa.Schema]:
 def reduce(buckets: pa.Table, names: list[str], settings: BinarySettings) -> dict[str, pa.Table]:
     """The buckets may have those of the groups of clusters among them."""
     schemas, parts = table_columns(settings), defaultdict(list)
-    for ranked, groups in with_groups(buckets, names, settings.signs):
+    for ranked, groups in with_groups(buckets, names, settings.signs, settings.kinds):
         for name, table in _tables(SufficientStatistics(ranked, settings, groups), schemas).items():
             parts[name].append(table)
     return {name: pa.concat_tables(tables) for name, tables in parts.items()}
@@ -96,7 +96,7 @@ def metrics_alone(
     buckets: pa.Table, names: list[str], settings: BinarySettings, wanted: list[str]
 ) -> dict[str, pa.Table]:
     parts = []
-    for ranked in sorted_buckets(buckets, names, settings.signs):
+    for ranked in sorted_buckets(buckets, names, settings.signs, settings.kinds):
         figures = SufficientStatistics(ranked, settings)
         known = (*METRICS, *point_metrics(figures))
         parts.append(metrics_table(ranked.keys, [m for m in known if m.name in wanted], figures))

@@ -33,7 +33,7 @@ def along(axis: int, buckets: pa.Table, names: list[str]) -> Iterator[SortedBuck
     signs = [-1] * (numbers(buckets, "model").max(initial=0) + 1)
     # Buckets without rows are left out, which is quicker than filtering every column.
     rows = np.where(numbers(buckets, "axis") == axis, numbers(buckets, "rows"), 0)
-    return sorted_buckets(with_columns(buckets, rows=rows), names, signs)
+    return sorted_buckets(with_columns(buckets, rows=rows), names, signs, [0] * len(signs))
 
 
 class Median(NamedTuple):

@@ -65,6 +65,7 @@ class ParquetFiles:
     _parts: list[Part] | None = None
     has_large_parts: bool = False
     size_bytes: int = 0
+    batch_rows: int | None = None
 
     @classmethod
     def open(
@@ -153,6 +154,10 @@ class ParquetFiles:
         ]
         return replace(self, schema=pa.schema(fields, self.schema.metadata))
 
+    def in_short_batches(self) -> "ParquetFiles":
+        """The same rows, for a look at the first of them."""
+        return replace(self, batch_rows=BATCH_ROWS // 4)
+
     def with_stored_times(self) -> "ParquetFiles":
         """The same rows with their nanoseconds and durations, which Spark's types would lose."""
         with _open(self.storage, self.first_file) as opened:
@@ -181,7 +186,7 @@ class ParquetFiles:
         try:
             with _open(self.storage, where.address, coded) as file:
                 calendar = LegacyCalendar(file)
-                for batch in _batches(file, where, stored):
+                for batch in _batches(file, where, stored, self.batch_rows):
                     columns, names, rows = batch.columns, batch.schema.names, batch.num_rows
                     arrays = [
                         _repeat(values[field.name], field.type, rows)
@@ -234,15 +239,15 @@ def _open(storage: Storage, address: str, coded: Sequence[str] = ()) -> Iterator
 
 
 def _batches(
-    file: ParquetFile, where: ByteRange, fields: list[pa.Field]
+    file: ParquetFile, where: ByteRange, fields: list[pa.Field], size: int | None
 ) -> Iterator[pa.RecordBatch]:
     groups = _row_groups(file.metadata)
     if (where.start, where.stop) != (0, _NO_END):
         starts = _row_group_starts(file)
         groups = [group for group in groups if where.start <= starts[group] < where.stop]
     paths = list(schemas.stored_paths(fields, file.schema_arrow))
-    size = _batch_rows(file, groups[0], paths) if groups else BATCH_ROWS
     for group in groups:
+        size = size or _batch_rows(file, group, paths)
         missing = file.metadata.row_group(group).num_rows
         for batch in file.iter_batches(size, [group], paths, use_threads=False):
             missing -= batch.num_rows
