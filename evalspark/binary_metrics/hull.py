@@ -10,6 +10,7 @@ from evalspark.core.sorted_buckets import SortedBuckets
 
 _FLAT = 1e-12
 _SAME = 1e-11
+_MANY_POINTS, _FEW_POINTS = 4_000, 100
 
 
 def hull_corners(ranked: SortedBuckets) -> np.ndarray:
@@ -58,6 +59,8 @@ def corners(x: np.ndarray, y: np.ndarray, present: np.ndarray) -> np.ndarray:
     Along a row neither x nor y falls. A point on a straight stretch is no corner.
     """
     at = np.flatnonzero(present)
+    if len(x) == 1 and len(at) > _MANY_POINTS:
+        at = at.compress(~_lie_under_chords(x[0].take(at), y[0].take(at)))
     xs, ys, row = x.ravel()[at], y.ravel()[at], at // x.shape[1]
     moved = run_starts(row, xs, ys)
     at, xs, ys, row = at[moved], xs[moved], ys[moved], row[moved]
@@ -78,6 +81,17 @@ def corners(x: np.ndarray, y: np.ndarray, present: np.ndarray) -> np.ndarray:
         is_corner[at[in_row]] = False
         is_corner[at[in_row][chain(xs[in_row].tolist(), ys[in_row].tolist())]] = True
     return is_corner.reshape(present.shape)
+
+
+def _lie_under_chords(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """True for most points of one long curve: those clearly under the hull of a few of them."""
+    few = np.append(np.arange(0, len(x) - 1, len(x) // _FEW_POINTS), len(x) - 1)
+    few = few[chain(x[few].tolist(), y[few].tolist())]
+    sizes = np.diff(few)
+    ends = [side[few] for side in (x, y)]
+    dx, dy = (np.repeat(np.diff(side), sizes) for side in ends)
+    right, up = (a[:-1] - np.repeat(b[:-1], sizes) for a, b in zip((x, y), ends, strict=True))
+    return np.append(_turns(dx, dy, right, up), False)
 
 
 def _turns(dx1: Any, dy1: Any, dx2: Any, dy2: Any) -> Any:

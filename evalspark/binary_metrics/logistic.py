@@ -104,7 +104,7 @@ def moments(ranked: SortedBuckets, logits: np.ndarray, starts: np.ndarray) -> di
     place = _places(x, sizes, np.fmin.reduceat(x, starts), np.fmax.reduceat(x, starts))
 
     def sums(mass: np.ndarray) -> list[np.ndarray]:
-        return _power_sums(mass.flatten(), place, sizes)
+        return _power_sums(mass.ravel() * place, place, sizes)
 
     plain, squared = [], []
     for side in SIDES:
@@ -120,23 +120,27 @@ def moments_of_rows(
     """The same from each class's scores and their number in each bucket, whose ends are given."""
     sums = []
     for scores, sizes in classes:
-        place = _places(logit(scores), sizes, logit(low), logit(high))
-        sums += _power_sums(np.ones(len(place)), place, sizes)
+        odds = 1 - scores
+        logits = np.log(np.divide(scores, odds, out=odds), out=odds)
+        place = _places(logits, sizes, logit(low), logit(high))
+        sums += _power_sums(place.copy(), place, sizes)
     return dict(zip(MOMENTS, sums + sums, strict=True))
 
 
 def _places(x: np.ndarray, sizes: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """From -1 to 1 within each bucket, and 0 where it has no extent."""
-    place = x - np.repeat(low, sizes)
+    place = np.repeat(low, sizes)
+    np.subtract(x, place, out=place)
     place *= np.repeat(2 / (high - low), sizes)
     place -= 1
-    place[~np.isfinite(place)] = 0.0
+    np.copyto(place, 0.0, where=~np.isfinite(place))
     return place
 
 
-def _power_sums(mass: np.ndarray, place: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
-    """Overwrites the mass."""
-    return [run_sums(np.multiply(mass, place, out=mass), sizes) for _ in _POWERS]
+def _power_sums(first: np.ndarray, place: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    """`first` is the mass times the place. It is overwritten."""
+    sums = [run_sums(first, sizes)]
+    return sums + [run_sums(np.multiply(first, place, out=first), sizes) for _ in _POWERS[1:]]
 
 
 def too_wide(ranked: SortedBuckets, line: Line, widest: float = WIDEST) -> np.ndarray:

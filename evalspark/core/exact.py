@@ -79,7 +79,7 @@ class RangeSummary(NamedTuple):
     of_buckets: the columns that a bucket lacks, for each real bucket of whole slices. They are
         used where the buckets hold one score each, so that no rows need sorting.
     of_classes: a quicker way to the result of one range whose rows bring only their score and a
-        flag that most of them lack. It gets those, the sign, and a way to lay out buckets.
+        flag that some of them lack. It gets those, the sign, and a way to lay out buckets.
     """
 
     columns: pa.Schema
@@ -157,7 +157,7 @@ class ExactPass:
         schema = pa.schema([*rows.ranges.select(names).schema, *summary.columns])
         score, flag = rows.values["score"], rows.values[self.flag]
         is_plain = len(rows.ranges) == 1 and len(rows.values) == 2
-        if not (summary.of_classes and is_plain and 3 * np.count_nonzero(flag) < len(flag)):
+        if not (summary.of_classes and is_plain and not flag.all()):
             return stacked(map(summary.of_ranges, self._distinct_scores(rows, names)), schema)
 
         def lay_out(sums: Arrays) -> SortedBuckets:

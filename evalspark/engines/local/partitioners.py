@@ -124,8 +124,7 @@ class RangePartitioner:
             if (ranges := intervals.get((0, int(scope["model"])))) is None:
                 continue
             scores, flag = (np.broadcast_to(scope[n], chunk.rows) for n in ("score", self.by.flag))
-            for side, values in enumerate((scores.compress(~flag), scores.compress(flag))):
-                values.sort()
+            for side, values in enumerate(_sorted_sides(scores, flag)):
                 filled, runs = _runs_within(values, ranges)
                 lots = 2 * ranges.rows[filled] + side
                 sides[side].append(pa.table([lots, runs], schema=self.output))
@@ -156,6 +155,17 @@ class RangePartitioner:
         edges = np.append(0, np.cumsum(sizes[filled]))
         runs = [_as_runs(value.take(order), edges) for value in values]
         return pa.table([filled, *runs], schema=self.output)
+
+
+def _sorted_sides(scores: np.ndarray, flag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The scores without the flag, and those with it."""
+    flagged = np.flatnonzero(flag)
+    if 4 * len(flagged) > len(flag):
+        return np.sort(scores.compress(~flag)), np.sort(scores.take(flagged))
+    others = scores.copy()  # sorting a few scores to the end is quicker than picking all others
+    others[flagged] = np.inf
+    others.sort()
+    return others[: len(flag) - len(flagged)], np.sort(scores.take(flagged))
 
 
 def _runs_within(scores: np.ndarray, ranges: Intervals) -> tuple[np.ndarray, pa.Array]:

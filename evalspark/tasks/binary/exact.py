@@ -55,13 +55,8 @@ def report_buckets(settings: BinarySettings, steep: pa.Table | None = None) -> R
         names += logistic.MOMENTS
     schema = pa.schema([*sums, *columns(" ".join(names))])
     summed = [field.name for field in sums if field.name != "invalid_rows"]
-    options: dict[str, Any] = {
-        "settings": settings,
-        "summed": summed,
-        "schema": schema,
-        "steep": steep,
-    }
-    summary = RangeSummary(schema, partial(_condensed, **options), _ranking_terms)
+    options: dict[str, Any] = {"settings": settings, "schema": schema, "steep": steep}
+    summary = RangeSummary(schema, partial(_condensed, summed=summed, **options), _ranking_terms)
     if settings.profit and not peaks_on_hull(settings.profit):
         return summary
     return summary._replace(of_classes=partial(_condensed_classes, **options))
@@ -140,27 +135,45 @@ def _condensed_classes(
     sign: int,
     lay_out: LayOut,
     settings: BinarySettings,
-    summed: list[str],
     schema: pa.Schema,
     steep: pa.Table | None,
 ) -> pa.Table:
-    """What `_condensed` gives. A first look at the runs tells which of them hold an edge."""
-    runs = ClassRuns.of(scores, is_positive, sign)
-    is_start = _starts(lay_out(runs.counts()), settings, steep)[0]
-    runs = runs.taken_apart(np.flatnonzero(is_start | np.append(is_start[1:], True)))
-    ranked = lay_out(counts := runs.counts())
-    starts = np.flatnonzero(_starts(ranked, settings, steep) | hull.hull_corners(ranked)[:, :-1])
-    summands = {name: ranked[name] for name in summed if name in counts}
-    values = joined_buckets(ranked, starts, summands | ranking.terms(ranked))
-    classes = runs.classes(starts)
-    for positive, (class_scores, sizes) in zip((np.True_, np.False_), classes, strict=True):
-        for name, terms in _of_each_row(class_scores, positive).items():
-            values[name] = values.get(name, 0.0) + run_sums(terms, sizes)
+    """What `_condensed` gives. Only the hull and the ranking's terms need every run."""
+    runs, starts = ClassRuns.of(scores, is_positive, sign).cut_at_edges(
+        lambda some: _starts(lay_out(some.columns()), settings, steep)[0],
+        # An operating point may lie at any peak of the precision, which wider buckets would hide.
+        looks_closely=bool(settings.at),
+    )
+    ranked = lay_out(runs.counts())
+    is_start = hull.hull_corners(ranked)[0, :-1]
+    is_start[starts] = True
+    starts = np.flatnonzero(is_start)
+    joined = runs.joined(starts)
+    values = {**joined.columns(), "invalid_rows": np.zeros(len(starts), np.int64)}
+    values |= {
+        name: np.add.reduceat(term[0], starts) for name, term in ranking.terms(ranked).items()
+    }
+    classes = joined.classes()
+    of_positives, of_negatives = map(_class_sums, (np.True_, np.False_), classes)
+    values |= {name: of_positives[name] + of_negatives[name] for name in of_positives}
     if settings.models[ranked.model].gives_probabilities:
         values |= logistic.moments_of_rows(classes, values["min_score"], values["max_score"])
     else:
         values |= dict.fromkeys(logistic.MOMENTS, np.full(len(starts), np.nan))
     return keyed(ranked.keys, np.zeros(len(starts), np.int64), schema, values)
+
+
+def _class_sums(positive: np.bool_, of_class: tuple[np.ndarray, np.ndarray]) -> Arrays:
+    """The sums of `_of_each_row`, from a class's sorted scores and their number in each bucket."""
+    scores, sizes = of_class
+    if not (len(scores) and all(EPSILON <= end <= 1 - EPSILON for end in scores[[0, -1]])):
+        return {name: run_sums(v, sizes) for name, v in _of_each_row(scores, positive).items()}
+    truth, miss = (scores, 1 - scores) if positive else (1 - scores, scores)
+    return {
+        "score_sum": run_sums(scores, sizes),
+        "brier_sum": run_sums(miss * miss, sizes),
+        "log_loss_sum": -run_sums(np.log(truth), sizes),
+    }
 
 
 def _starts(ranked: SortedBuckets, settings: BinarySettings, steep: pa.Table | None) -> np.ndarray:

@@ -7,6 +7,7 @@ from scipy.stats import norm
 
 import evalspark as es
 from evalspark import InputError, Profit
+from evalspark.binary_metrics import hull
 from evalspark.binary_metrics.parameters import BinarySettings
 from evalspark.core.exact import RangeRows
 from evalspark.engines.local import partitioners
@@ -198,20 +199,30 @@ def test_a_range_that_brings_other_rows_back_means_that_the_input_changed():
         condensed_from(rows[1:], *planned(rows, 1_000))
 
 
-@pytest.mark.parametrize("direction", ["higher", "lower"])
+@pytest.mark.parametrize(
+    ("direction", "kept", "more"),
+    [
+        ("higher", 0.2, {"at": POINTS}),
+        ("lower", 0.2, {"at": POINTS}),
+        ("lower", 1.0, {}),
+        ("higher", 0.02, {"points": 100}),
+    ],
+)
 @pytest.mark.parametrize("shape", [*SHAPES, "with ends"])
-def test_runs_of_negatives_give_what_their_distinct_scores_give(monkeypatch, shape, direction):
+def test_runs_of_negatives_give_what_their_distinct_scores_give(
+    monkeypatch, shape, direction, kept, more
+):
     rows = sample(12_000, shape if shape in SHAPES else "probabilities")
     random = np.random.default_rng(0)
     label = (rows.label if direction == "higher" else 1 - rows.label) * (
-        random.random(12_000) < 0.2
+        random.random(12_000) < kept
     )
     score = rows.score if shape in SHAPES else np.clip(np.round(1.2 * rows.score - 0.1, 4), 0, 1)
-    options = {"threshold": float(np.median(score)), "at": POINTS, "max_fpr": 0.1, "points": 20}
+    options = {"threshold": float(np.median(score)), "max_fpr": 0.1, "points": 20, **more}
     options |= {"bands": np.unique(np.quantile(score, [0.2, 0.9])), "direction": direction}
     frame, used = LOCAL.frame(label=label, score=score), []
     monkeypatch.setattr(passes, "DISTINCT_ROWS", 0)
-    monkeypatch.setattr(passes, "RANGE_VALUES", 4_000)
+    monkeypatch.setattr(passes, "RANGE_VALUES", 4_000 if kept > 0.1 else 11_000)
     monkeypatch.setattr(partitioners, "_REDUCED_ROWS", 1)
     condensed = exact._condensed_classes
 
@@ -240,3 +251,13 @@ def test_the_top_of_a_list_with_rare_positives_keeps_its_points(both_ways, direc
         assert (depths[1:] / depths[:-1]).max() < 1.06
         assert all(row["next_score"] == following[row["threshold"]] for row in points)
         assert len(points) < 400
+
+
+@pytest.mark.parametrize("slope", [0.0, 0.3, 3.0])
+def test_the_hull_of_a_long_curve_is_that_of_a_plain_chain(slope):
+    random = np.random.default_rng(0)
+    chance = 1 / (1 + np.exp(slope * np.linspace(-2, 2, 20_000)))
+    tp = np.append(0, np.cumsum(random.random(20_000) < chance)).astype(float)
+    fp = np.arange(20_001) - tp
+    (corner,) = hull.corners(fp[None], tp[None], np.ones((1, 20_001), bool))
+    assert np.flatnonzero(corner).tolist() == hull.chain(fp.tolist(), tp.tolist())
