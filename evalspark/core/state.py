@@ -26,6 +26,7 @@ SCORE = variable("score")
 FREQUENCY = "frequency"
 """The value of a scan that says how many identical rows each stands for, if it has one."""
 DOUBLE, LONG = pa.float64(), pa.int64()
+_FEW_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -129,13 +130,21 @@ class StateSchema:
         starts = np.flatnonzero(run_starts(groups[order]))
         if len(starts) == table.num_rows:
             return table
-        firsts, ways = order[starts], self.ways
+        firsts, ways, sizes = order[starts], self.ways, np.diff(starts, append=len(order))
+        # Where groups are tiny, as with a few partial states, `reduceat` is slow. They then get
+        # their second rows added all at once, then their third, and so on.
+        ranks = range(1, sizes.max()) if sizes.max() <= _FEW_PARTS else ()
+        having = [np.flatnonzero(sizes > rank) for rank in ranks]
+        later = [order[starts[some] + rank] for rank, some in zip(ranks, having, strict=True)]
 
         def added_column(name: str) -> pa.Array | pa.ChunkedArray:
             if name not in ways:
                 return table[name].take(firsts)
             values = table[name].fill_null(0) if ways[name] == "bits" else table[name]
-            total = UFUNCS[ways[name]].reduceat(values.to_numpy().take(order), starts)
+            combine, values = UFUNCS[ways[name]], values.to_numpy()
+            total = values.take(firsts) if ranks else combine.reduceat(values.take(order), starts)
+            for some, rows in zip(having, later, strict=True):
+                total[some] = combine(total.take(some), values.take(rows))
             return from_numpy(total, table[name].type)
 
         return pa.table([*mapper(added_column, table.column_names)], schema=table.schema)

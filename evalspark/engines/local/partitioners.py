@@ -190,16 +190,17 @@ def whole_ranges(tables: Sequence[pa.Table]) -> Iterator[pa.Table]:
     """The runs of a few ranges at a time, so that a reducer's arrays stay in the cache."""
     if not sum(map(len, tables)):
         return
-    tables = [_by_lot(table) for table in tables]
-    lots = [table["lot"].to_numpy() for table in tables]
-    lengths = [_run_lengths(table) for table in tables]
+    batches = [batch for table in tables for batch in _by_lot(table).to_batches()]
+    lots = [batch["lot"].to_numpy() for batch in batches]
+    lengths = [_run_lengths(batch) for batch in batches]
     sizes = np.bincount(np.concatenate(lots) // 2, np.concatenate(lengths))
     filled = np.flatnonzero(sizes)
     firsts = filled[run_starts((np.cumsum(sizes) - sizes)[filled] // _REDUCED_ROWS)]
     edges = np.array([each.searchsorted(2 * np.append(firsts, len(sizes))) for each in lots])
     for starts, ends in pairwise(edges.T.tolist()):
-        spans = zip(tables, starts, ends, strict=True)
-        yield pa.concat_tables(table[start:end] for table, start, end in spans if start < end)
+        spans = zip(batches, starts, ends, strict=True)
+        runs = [batch.slice(start, end - start) for batch, start, end in spans if start < end]
+        yield pa.Table.from_batches(runs)
 
 
 def range_rows(by: ByScoreRange, runs: pa.Table) -> RangeRows:
@@ -217,7 +218,7 @@ def range_rows(by: ByScoreRange, runs: pa.Table) -> RangeRows:
     return RangeRows(by.ranges.take(places), owner, values)
 
 
-def _run_lengths(runs: pa.Table) -> np.ndarray:
+def _run_lengths(runs: pa.Table | pa.RecordBatch) -> np.ndarray:
     return pc.binary_length(runs.column(1)).to_numpy() // 8
 
 

@@ -22,7 +22,7 @@ from evalspark.settings.shared import SLICE_TOLERANCE
 from evalspark.tasks.binary import exact
 from evalspark.tasks.binary.placements import PLACED, Joining, placed_ranges, placed_slices
 
-RANGE_VALUES = 500_000
+RANGE_VALUES = 750_000
 """Values in one score range: few enough for the cache, and enough that threads seldom wait."""
 DISTINCT_ROWS = 500_000
 """Up to here it is quickest to bring every distinct score into memory."""

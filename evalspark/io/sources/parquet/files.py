@@ -1,6 +1,7 @@
 """Cut Parquet files into parts of similar size, and read a part as Arrow batches."""
 
 import dataclasses
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -34,7 +35,7 @@ PART_BYTES = (4 << 20, 128 << 20)
 """The least and the most that a part should hold. Between them, the files make `_PARTS` parts."""
 
 _PARTS = 64
-_LONG_BATCH, _LONG_BATCH_VALUES = 4, 1 << 22
+_LONG_BATCH, _LONG_BATCH_VALUES = 6, 1 << 22
 _VALUES_OF_A_TEXT = 4
 _NO_END = 1 << 62
 _OPEN_COST = 256 << 10  # opening a file takes as long as reading this many bytes
@@ -268,8 +269,8 @@ def _batch_rows(file: ParquetFile, like: int, paths: list[str]) -> int:
     for leaf in map(group.column, range(group.num_columns)):
         if f"{leaf.path_in_schema}.".startswith(prefixes):
             values += leaf.num_values * (_VALUES_OF_A_TEXT if "BYTE" in leaf.physical_type else 1)
-    rows = max(_LONG_BATCH_VALUES * group.num_rows // values, BATCH_ROWS)
-    return min(rows, _LONG_BATCH * BATCH_ROWS)
+    batches = max(values / _LONG_BATCH_VALUES, group.num_rows / (_LONG_BATCH * BATCH_ROWS))
+    return max(math.ceil(group.num_rows / math.ceil(batches)), BATCH_ROWS)
 
 
 def _row_groups(footer: pq.FileMetaData) -> list[int]:
