@@ -52,7 +52,8 @@ def filtered(table: pa.Table, mask: np.ndarray) -> pa.Table:
 
 
 def stacked(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
-    return pa.concat_tables([schema.empty_table(), *(conformed(t, schema) for t in tables)])
+    parts = [conformed(table, schema) for table in tables]
+    return pa.concat_tables(parts) if parts else schema.empty_table()
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:

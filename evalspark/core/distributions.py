@@ -17,6 +17,7 @@ from evalspark.core.arrays import ignore_float_errors
 Z = NormalDist().inv_cdf(0.975)
 _SHIFT = 12
 _TINY = 1e-300
+_CONVERGED, _FEW_FRACTIONS, _FEW_STEPS = 1e-14, 24, 8
 _LARGE_FREEDOM = 1e5  # from here on, expansions about the normal are the more precise
 _CORNISH_FISHER = (
     (79 * Z**8 + 776 * Z**6 + 1482 * Z**4 - 1920 * Z**2 - 945) / 92160,
@@ -154,18 +155,37 @@ def _continued_fraction(x: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarr
     fractions, rows = np.empty(len(x)), np.arange(len(x))
     c, d = np.ones(len(x)), 1 / (1 - (a + b) * x / (a + 1) + _TINY)
     value, m = d, 0
-    while len(rows):
+    while len(rows) > (_FEW_FRACTIONS if m > _FEW_STEPS else 0):
         m += 1
-        middle = a + 2 * m
-        for term in (m * (b - m) / (middle - 1), -(a + m) * (a + b + m) / (middle + 1)):
-            term *= x / middle
-            c, d = 1 + term / c + _TINY, 1 / (1 + term * d + _TINY)
-            value = value * c * d
+        c, d, value = _lentz_step(m, x, a, b, c, d, value)
         fractions[rows] = value
-        more = np.abs(c * d - 1) > 1e-14
+        more = np.abs(c * d - 1) > _CONVERGED
         if not more.all():
             rows, x, a, b, c, d, value = (v[more] for v in (rows, x, a, b, c, d, value))
+    # Large counts take hundreds of steps, which plain floats make sooner than short arrays.
+    for row, *state in zip(*(v.tolist() for v in (rows, x, a, b, c, d, value)), strict=True):
+        fractions[row] = _finished_fraction(m, *state)
     return fractions
+
+
+def _finished_fraction(
+    m: int, x: float, a: float, b: float, c: float, d: float, value: float
+) -> float:
+    while True:
+        m += 1
+        c, d, value = _lentz_step(m, x, a, b, c, d, value)
+        if not abs(c * d - 1) > _CONVERGED:
+            return value
+
+
+def _lentz_step(m: int, x: Any, a: Any, b: Any, c: Any, d: Any, value: Any) -> tuple[Any, Any, Any]:
+    """Takes numbers or arrays."""
+    middle = a + 2 * m
+    for term in (m * (b - m) / (middle - 1), -(a + m) * (a + b + m) / (middle + 1)):
+        term *= x / middle
+        c, d = 1 + term / c + _TINY, 1 / (1 + term * d + _TINY)
+        value = value * c * d
+    return c, d, value
 
 
 def binomial_test(hits: np.ndarray, trials: np.ndarray, chance: np.ndarray) -> np.ndarray:

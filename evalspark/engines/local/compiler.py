@@ -1,6 +1,6 @@
 """When a scan's loops are compiled with Numba, and the loops that this process has compiled.
 
-Compiling takes about three seconds and saves some 20 ns for each row. So a scan starts with NumPy,
+Compiling takes about four seconds and saves some 30 ns for each row. So a scan starts with NumPy,
 and turns to Numba once it has proved long. Work of which a process has done much already, as in a
 notebook or in the tasks of a large job, is compiled from its start.
 """

@@ -45,7 +45,6 @@ _PARTITION_VALUES = 2_000_000
 _MOST_COLLECTED_CELLS = 5_000_000
 _ROOMY_GIGABYTES = 4
 _MOST_COLLECTED_BYTES = 256 * 2**20
-_MOST_PLAIN_BYTES = 8 * 2**20  # the JVM holds a task's result several times over
 
 
 def most_tasks(result_bytes: int) -> float:
@@ -60,9 +59,8 @@ def gathered(run: Run, work: Work) -> list[pa.Table]:
 
     def packing(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         for table in work(batches):
-            codec = "lz4" if table.nbytes > _MOST_PLAIN_BYTES else None
             for batch in table.to_batches(100_000):
-                yield pa.table([[pack(pa.Table.from_batches([batch]), codec)]], schema=_PACKED)
+                yield pa.table([[pack(pa.Table.from_batches([batch]), "lz4")]], schema=_PACKED)
 
     results = transfer.collect(run(packing, _PACKED))["data"]
     return [pa.ipc.open_stream(data.as_buffer()).read_all() for data in results]
