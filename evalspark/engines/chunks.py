@@ -84,7 +84,7 @@ class _DeferredValues(Mapping[Any, Any]):
     def __init__(self, named: Mapping[Any, Expr], inputs: Scope) -> None:
         self.inputs = inputs
         self.named = {
-            name: value if value.op in FUSED else _chunk_value(inputs(value))
+            name: value if _is_computed(value) else _chunk_value(inputs(value))
             for name, value in named.items()
         }
 
@@ -250,6 +250,13 @@ def _resized(batches: Iterable[pa.RecordBatch], size: int, factor: int) -> Itera
             waiting, rows = [], 0
     if rows:
         yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
+
+
+def _is_computed(value: Expr) -> bool:
+    """Whether it is a loop's work, and cannot be a column that is passed on with its nulls."""
+    if value.op == "where":
+        return all(each.op == "constant" or _is_computed(each) for each in value.args[1:])
+    return value.op in FUSED and value.op != "whole_number"
 
 
 def _chunk_value(value: Any) -> Any:

@@ -9,6 +9,8 @@ import pytest
 
 import evalspark as es
 from evalspark.core import expressions as e
+from evalspark.core.info import ReportInfo
+from evalspark.core.keys import Keys
 from evalspark.core.numbering import CellNumbering
 from evalspark.engines import chunks
 from evalspark.engines.local import compiler, hashing, sums
@@ -16,6 +18,7 @@ from evalspark.engines.local.cells import CellParts
 from evalspark.engines.local.compute import Scope
 from evalspark.engines.local.updates import add_rows, extremes
 from evalspark.engines.local.vectors import from_lists
+from evalspark.engines.scan import Scan
 from tests.contract.case import ROWS, all_cases
 from tests.support.compare import assert_same_tables
 from tests.support.engines import LOCAL
@@ -161,6 +164,22 @@ def test_the_loops_checks_skip_missing_values(monkeypatch, with_numba):
     figures = [(way, e.variable(name)) for way, name in [*ways, ("min", "one")]]
     totals = extremes(figures, Scope(values, is_compiled=True), 700)
     np.testing.assert_array_equal(totals, [np.nanmin(x), np.nanmax(x), np.nan, 511, 256, 1])
+
+
+def test_a_compiled_chunk_has_the_same_values_where_whole_numbers_are_null(monkeypatch):
+    batch, n = pa.record_batch([[3, None, 5]], ["n"]), e.column("n")
+    values = {"plain": e.whole_number(n), "chosen": e.where(e.TRUE, n, 7), "sum": n + 1.0}
+    scan = Scan(Keys(ReportInfo("", ("model",)), ()), values)
+
+    def read():
+        (chunk,) = chunks.chunks(scan, [batch], chunks.SliceNumbering(scan))
+        return chunk.is_compiled, [next(chunk.copies())[name] for name in values]
+
+    _, expected = read()
+    use_loops(monkeypatch, with_numba=False)
+    is_compiled, arrays = read()
+    assert is_compiled
+    np.testing.assert_array_equal(arrays, expected)
 
 
 def test_the_loop_gives_the_same_hashes():

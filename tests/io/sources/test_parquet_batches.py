@@ -1,0 +1,35 @@
+"""How many rows of a Parquet file come at a time."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from evalspark.io.sources.parquet import ParquetFiles, files
+
+ROWS = 1_200
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BATCH_ROWS", 100)
+    monkeypatch.setattr(files, "_LONG_BATCH_VALUES", 3_200)
+    offsets = np.arange(ROWS + 1, dtype="int32") * 50
+    vectors = pa.ListArray.from_arrays(offsets, np.arange(50.0 * ROWS))
+    pq.write_table(pa.table({"x": np.arange(ROWS), "vector": vectors}), tmp_path / "rows.parquet")
+    return ParquetFiles.open(tmp_path)
+
+
+def sizes(source, *columns):
+    batches = [batch for part in source.parts() for batch in source.read(part, ["x", *columns])]
+    assert pa.Table.from_batches(batches)["x"].to_pylist() == list(range(ROWS))
+    return {len(batch) for batch in batches}
+
+
+def test_only_narrow_rows_come_in_long_batches(source):
+    assert sizes(source) == {600}
+    assert sizes(source, "vector") == {100}
+
+
+def test_a_look_at_the_first_rows_reads_few(source):
+    assert sizes(source.in_short_batches()) == {25}
