@@ -169,7 +169,7 @@ def test_the_loops_checks_skip_missing_values(monkeypatch, with_numba):
 def test_a_compiled_chunk_has_the_same_values_where_whole_numbers_are_null(monkeypatch):
     batch, n = pa.record_batch([[3, None, 5]], ["n"]), e.column("n")
     values = {"plain": e.whole_number(n), "chosen": e.where(e.TRUE, n, 7), "sum": n + 1.0}
-    scan = Scan(Keys(ReportInfo("", ("model",)), ()), values)
+    scan = Scan(Keys(ReportInfo("", ("model",)), ()), values, work=0)
 
     def read():
         (chunk,) = chunks.chunks(scan, [batch], chunks.SliceNumbering(scan))
