@@ -222,6 +222,8 @@ def with_coded_slices(batches: Any, roles: Roles) -> Any:
     """Parquet keeps repeated text as codes, and they are several times as quick to read."""
     if not hasattr(batches, "with_dictionaries"):
         return batches
+    if roles.only_clusters:  # their large state leaves no memory to spare
+        batches = batches.without_long_batches()
     return batches.with_dictionaries(replace(roles, numbers=()).names)
 
 

@@ -1,5 +1,7 @@
 """How many rows of a Parquet file come at a time."""
 
+import pickle
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -33,3 +35,8 @@ def test_only_narrow_rows_come_in_long_batches(source):
 
 def test_a_look_at_the_first_rows_reads_few(source):
     assert sizes(source.in_short_batches()) == {25}
+
+
+def test_a_task_on_spark_keeps_to_the_chosen_length(source):
+    sent = pickle.loads(pickle.dumps(source.without_long_batches()))
+    assert {len(batch) for batch in sent.read(source.parts()[0], ["x"])} == {100}

@@ -136,7 +136,8 @@ class ParquetFiles:
 
     def __reduce__(self) -> tuple[Any, ...]:
         where = self.first_file, self.storage
-        return ParquetFiles, (self.schema, self.partition_columns, *where, self.stored_names)
+        arguments = self.schema, self.partition_columns, *where, self.stored_names
+        return ParquetFiles, arguments, {"batch_rows": self.batch_rows}
 
     def parts(self) -> list[Part]:
         if self._parts is None:
@@ -158,6 +159,9 @@ class ParquetFiles:
     def in_short_batches(self) -> "ParquetFiles":
         """The same rows, for a look at the first of them."""
         return replace(self, batch_rows=BATCH_ROWS // 4)
+
+    def without_long_batches(self) -> "ParquetFiles":
+        return replace(self, batch_rows=BATCH_ROWS)
 
     def with_stored_times(self) -> "ParquetFiles":
         """The same rows with their nanoseconds and durations, which Spark's types would lose."""
