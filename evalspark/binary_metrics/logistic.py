@@ -120,9 +120,7 @@ def moments_of_rows(
     """The same from each class's scores and their number in each bucket, whose ends are given."""
     sums = []
     for scores, sizes in classes:
-        odds = 1 - scores
-        logits = np.log(np.divide(scores, odds, out=odds), out=odds)
-        place = _places(logits, sizes, logit(low), logit(high))
+        place = _places(logit(scores), sizes, logit(low), logit(high))
         sums += _power_sums(place.copy(), place, sizes)
     return dict(zip(MOMENTS, sums + sums, strict=True))
 

@@ -21,7 +21,7 @@ from evalspark.engines.local.updates import term_of
 _LEADING_BITS = 22  # tell the doubles of small whole numbers apart, which so need no hashing
 
 
-class Found(NamedTuple):
+class KnownCells(NamedTuple):
     """The rows' cells as far as a loop has found them, and the `missed` rows, which it has not."""
 
     cells: np.ndarray
@@ -73,7 +73,7 @@ class CellParts:
         assert self.finest is not None
         return Slots(self.scope["score"], self.cuts, self.finest)
 
-    def find(self, known: CellNumbering, slices: np.ndarray | None, k: int) -> Found | None:
+    def find(self, known: CellNumbering, slices: np.ndarray | None, k: int) -> KnownCells | None:
         """One compiled loop computes the `codes` and looks them up. None if that cannot serve."""
         tables, pair_tables, bits = known.tables()
         if None in (*tables, *pair_tables) or (self.finest or 0) > FINEST_COMPILED_K:
@@ -109,7 +109,7 @@ class CellParts:
 
         values = {name: value[:count] for name, value in values.items()}
         keys = {name: values[name] for name in self.keys}
-        return Found(
+        return KnownCells(
             cells, missed[:count], replace(self, scope=Scope(values), rows=count, keys=keys)
         )
 

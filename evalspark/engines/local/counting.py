@@ -184,16 +184,16 @@ class Counter:
                 parts = self._cell_parts(values, chunk, copy[0])
             key, k = (slicing, *copy), ks[slicing > 0]
             series = self._series_of(self._series, key, parts.names(slices is not None))
-            found = parts.find(series.cells, slices, k) if scope.is_compiled else None
-            if found is None:
+            known = parts.find(series.cells, slices, k) if scope.is_compiled else None
+            if known is None:
                 cells = coded_cells = self._add_to(series, parts.codes(slices, k), values)
                 codes_at = partial(parts.codes, slices)
             else:
-                missed_slices = None if slices is None else slices[found.missed]
-                cells, coded_cells = found.cells, found.missed
-                codes_at = partial(found.missed_parts.codes, missed_slices)
-                if len(found.missed):
-                    cells[found.missed] = coded_cells = series.cells.of(codes_at(k))
+                missed_slices = None if slices is None else slices[known.missed]
+                cells, coded_cells = known.cells, known.missed
+                codes_at = partial(known.missed_parts.codes, missed_slices)
+                if len(known.missed):
+                    cells[known.missed] = coded_cells = series.cells.of(codes_at(k))
                 series.sums.add(cells, len(series.cells), values)
             if group_ks:
                 grouped = self._grouped_series(key)

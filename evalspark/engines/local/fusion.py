@@ -208,10 +208,8 @@ class Loop:
         vectors, *others = (self.trace(arg, scope) for arg in expr.args if isinstance(arg, Expr))
         if not isinstance(vectors, Vectors) or not all(isinstance(t, Term) for t in others):
             return None
-        if not 0 < (common := vectors.common_size()) <= _MOST_UNROLLED or size not in (
-            None,
-            common,
-        ):
+        common = vectors.common_size()
+        if not 0 < common <= _MOST_UNROLLED or size not in (None, common):
             return None
         elements, applied = [*map(self._read, vectors.elements())], self.applied
         if how == "element":

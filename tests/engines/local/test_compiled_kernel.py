@@ -88,17 +88,17 @@ def test_the_loop_finds_the_same_slots_or_none(k, cuts):
     scores = scores_near_edges(k, 200_000)
     for kind in (scores < 0, scores == 0, (scores > 0) & (scores <= 1), scores > 1):
         with np.errstate(all="ignore"):
-            found, expected = found_slots(scores[kind], k, cuts)
-        assert len(found) > kind.sum() / 10
-        np.testing.assert_array_equal(found, expected)
+            in_loop, expected = found_slots(scores[kind], k, cuts)
+        assert len(in_loop) > kind.sum() / 10
+        np.testing.assert_array_equal(in_loop, expected)
 
 
 @pytest.mark.parametrize("cuts", [(0.5,), tuple(np.linspace(0.01, 0.9, 9))])
 def test_the_loop_leaves_few_ordinary_scores_to_numpy(cuts):
     scores = np.append(np.random.default_rng(0).random(50_000), [0.0, 0.5, 1.0] * 1_000)
-    found, expected = found_slots(scores, 10, cuts)
-    assert len(found) > 0.995 * len(scores)
-    np.testing.assert_array_equal(found, expected)
+    in_loop, expected = found_slots(scores, 10, cuts)
+    assert len(in_loop) > 0.995 * len(scores)
+    np.testing.assert_array_equal(in_loop, expected)
 
 
 def test_the_loops_logarithm_is_right_to_its_last_digit():

@@ -20,10 +20,12 @@ def test_each_model_has_the_tables_that_it_has_alone(exact):
     directions = dict.fromkeys(scores, "higher") | {"lower": "lower"}
 
     def report(*names):
-        own = {"threshold": thresholds, "direction": directions}
-        own = {option: {name: values[name] for name in names} for option, values in own.items()}
+        by_model = {"threshold": thresholds, "direction": directions}
+        by_model = {
+            option: {name: values[name] for name in names} for option, values in by_model.items()
+        }
         shared = {"by": "group", "exact": exact, "profit": es.Profit.campaign(9, 1)}
-        return es.evaluate_binary(frame, "label", list(names), **own, **shared)
+        return es.evaluate_binary(frame, "label", list(names), **by_model, **shared)
 
     together = report(*scores)
     for name in scores:
