@@ -51,6 +51,7 @@ GROUPS = {
     ),
     "6g": (
         *speed.ALL,
+        growth.huge_row_group,
         uncertainty.clusters_on_spark,
         selection.selection,
         drift.drift,

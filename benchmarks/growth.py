@@ -1,4 +1,4 @@
-"""Ten times as much of each thing that a job can have more of, on the local engine."""
+"""Ten times as much of each thing that a job can have more of."""
 
 import tempfile
 import warnings
@@ -67,14 +67,24 @@ SIZES: dict[str, tuple[Callable[[Bench, int], Work], int]] = {
 
 
 def growth(bench: Bench) -> None:
-    """Ten times the rows, slices, periods, models, classes and columns; and one huge row group."""
+    """Locally, ten times the rows, slices, periods, models, classes, columns; a huge row group."""
     warnings.simplefilter("ignore", es.EvaluationWarning)
     for name, (work, usual) in SIZES.items():
         compare(*bench.race({f"{n:,} {name}": work(bench, n) for n in (usual, 10 * usual)}))
-    path = tables.stored(tables.binary, bench.rows)
+    _row_groups(bench, engine="local")
+
+
+def huge_row_group(bench: Bench) -> None:
+    """One huge row group on Spark's direct route."""
+    _ = bench.spark
+    _row_groups(bench, engine="spark", route="direct")
+
+
+def _row_groups(bench: Bench, **options: str) -> None:
+    path, report = tables.stored(tables.binary, bench.rows), partial(binary_report, **options)
     with tempfile.TemporaryDirectory() as folder:
         table = pq.read_table(path, columns=["label", "score"])
-        options = {"row_group_size": len(table), "use_dictionary": ["label"]}
-        pq.write_table(table, f"{folder}/whole.parquet", **options)
+        layout = {"row_group_size": len(table), "use_dictionary": ["label"]}
+        pq.write_table(table, f"{folder}/whole.parquet", write_page_checksum=True, **layout)
         inputs = {"16 row groups": path, "one row group": folder}
-        compare(*bench.race({name: partial(binary_report, at) for name, at in inputs.items()}))
+        compare(*bench.race({name: partial(report, at) for name, at in inputs.items()}))

@@ -10,7 +10,7 @@ from typing import Any
 from evalspark.core.arguments import one_of
 from evalspark.core.errors import InputError
 from evalspark.engines.dataset import Dataset, is_expression
-from evalspark.engines.local.dataset import LocalDataset, with_coded_slices
+from evalspark.engines.local.dataset import LocalDataset, tuned_to_roles
 from evalspark.engines.local.memory import open_in_memory
 from evalspark.engines.progress import watched
 from evalspark.engines.state import Engine, Scratch
@@ -147,6 +147,6 @@ def _open_locally(df: Any, roles: Roles, cleanup: ExitStack) -> Dataset:
     from evalspark.io.sources.local import open_local
 
     opened = cleanup.enter_context(open_local(df, roles))
-    data = LocalDataset(with_coded_slices(opened.batches, roles), Engine(PANDAS))
+    data = LocalDataset(tuned_to_roles(opened.batches, roles), Engine(PANDAS))
     data.source, data.warnings = opened.description, opened.warnings
     return data

@@ -1,7 +1,8 @@
 """Find each row's cell: by its slice, by the state's keys, and on a grid by its slot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +22,15 @@ from evalspark.engines.local.updates import term_of
 _LEADING_BITS = 22  # tell the doubles of small whole numbers apart, which so need no hashing
 
 
-class KnownCells(NamedTuple):
-    """The rows' cells as far as a loop has found them, and the `missed` rows, which it has not."""
+class NumberedCells(NamedTuple):
+    """Each row's cell, and again those of the rows that NumPy has `coded`.
+
+    All new cells are among the latter. `codes_at` gives those rows' codes at a resolution.
+    """
 
     cells: np.ndarray
-    missed: np.ndarray
-    missed_parts: "CellParts"
+    coded: np.ndarray
+    codes_at: Callable[..., list[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -73,8 +77,22 @@ class CellParts:
         assert self.finest is not None
         return Slots(self.scope["score"], self.cuts, self.finest)
 
-    def find(self, known: CellNumbering, slices: np.ndarray | None, k: int) -> KnownCells | None:
-        """One compiled loop computes the `codes` and looks them up. None if that cannot serve."""
+    def numbered(
+        self, numbering: CellNumbering, slices: np.ndarray | None, k: int
+    ) -> NumberedCells | None:
+        """A compiled loop finds the known cells, and NumPy the rest. None if no loop can serve."""
+        if (known := self._known(numbering, slices, k)) is None:
+            return None
+        cells, missed, missed_parts = known
+        codes_at = partial(missed_parts.codes, None if slices is None else slices[missed])
+        if len(missed):
+            cells[missed] = numbering.of(codes_at(k))
+        return NumberedCells(cells, cells[missed], codes_at)
+
+    def _known(
+        self, known: CellNumbering, slices: np.ndarray | None, k: int
+    ) -> tuple[np.ndarray, np.ndarray, "CellParts"] | None:
+        """The cells that one loop finds from the `codes`; the rows it misses, and their parts."""
         tables, pair_tables, bits = known.tables()
         if None in (*tables, *pair_tables) or (self.finest or 0) > FINEST_COMPILED_K:
             return None
@@ -109,9 +127,7 @@ class CellParts:
 
         values = {name: value[:count] for name, value in values.items()}
         keys = {name: values[name] for name in self.keys}
-        return KnownCells(
-            cells, missed[:count], replace(self, scope=Scope(values), rows=count, keys=keys)
-        )
+        return cells, missed[:count], replace(self, scope=Scope(values), rows=count, keys=keys)
 
     def _code(self, loop: Loop, name: str, key: Term) -> Term:
         if name not in self.doubles:

@@ -17,7 +17,7 @@ from evalspark.core.numbering import CellNumbering, ValueNumbering
 from evalspark.core.state import UFUNCS, Field, StateSchema
 from evalspark.engines.chunks import Chunk, Mapper, SliceNumbering
 from evalspark.engines.local import loops
-from evalspark.engines.local.cells import CellParts, double_of
+from evalspark.engines.local.cells import CellParts, NumberedCells, double_of
 from evalspark.engines.local.compute import Scope, as_arrow
 from evalspark.engines.local.finder import IntervalsBySeries, intervals_of, numbered
 from evalspark.engines.local.sketches import Sketches
@@ -184,21 +184,16 @@ class Counter:
                 parts = self._cell_parts(values, chunk, copy[0])
             key, k = (slicing, *copy), ks[slicing > 0]
             series = self._series_of(self._series, key, parts.names(slices is not None))
-            known = parts.find(series.cells, slices, k) if scope.is_compiled else None
-            if known is None:
-                cells = coded_cells = self._add_to(series, parts.codes(slices, k), values)
-                codes_at = partial(parts.codes, slices)
+            rows = parts.numbered(series.cells, slices, k) if scope.is_compiled else None
+            if rows is None:
+                cells = self._add_to(series, parts.codes(slices, k), values)
+                rows = NumberedCells(cells, cells, partial(parts.codes, slices))
             else:
-                missed_slices = None if slices is None else slices[known.missed]
-                cells, coded_cells = known.cells, known.missed
-                codes_at = partial(known.missed_parts.codes, missed_slices)
-                if len(known.missed):
-                    cells[known.missed] = coded_cells = series.cells.of(codes_at(k))
-                series.sums.add(cells, len(series.cells), values)
+                series.sums.add(rows.cells, len(series.cells), values)
             if group_ks:
                 grouped = self._grouped_series(key)
-                grouped.extend(coded_cells, partial(codes_at, group_ks[slicing > 0]))
-                grouped.add(cells, values)
+                grouped.extend(rows.coded, partial(rows.codes_at, group_ks[slicing > 0]))
+                grouped.add(rows.cells, values)
                 grouped.sketches.add(slices, scope)
 
     def _cell_parts(self, scope: Scope, chunk: Chunk, model: int) -> CellParts:

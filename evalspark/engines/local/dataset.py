@@ -46,6 +46,7 @@ from evalspark.engines.progress import new_pass
 from evalspark.engines.scan import ByGroup, ByScoreRange, Scan, inputs_of
 from evalspark.engines.state import ArrowState, Engine, State, cores, parallel_map
 from evalspark.io.sources.batches import BatchSource
+from evalspark.io.sources.parquet.files import BATCH_ROWS
 from evalspark.io.sources.parquet.schema import SPARK_SCHEMA, index_columns
 from evalspark.io.sources.source import Roles
 
@@ -114,7 +115,7 @@ class LocalDataset(Dataset):
 
     def head(self, values: Sequence[Expr], rows: int, kept: Expr | None = None) -> list[list[Any]]:
         columns: list[list[Any]] = [[] for _ in values]
-        source = getattr(self.batches, "in_short_batches", lambda: self.batches)()
+        source = getattr(self.batches, "in_batches_of", lambda _: self.batches)(BATCH_ROWS // 4)
         names = inputs_of([*values, kept])
         for whole in (batch for part in source.parts() for batch in source.read(part, names)):
             for batch in kept_batches([whole], kept):
@@ -218,12 +219,13 @@ def _alike(name: str, fields: Iterable[pa.Field]) -> list[pa.Field]:
     return [field for field in alike if field.name == name] or alike
 
 
-def with_coded_slices(batches: Any, roles: Roles) -> Any:
-    """Parquet keeps repeated text as codes, and they are several times as quick to read."""
+def tuned_to_roles(batches: Any, roles: Roles) -> Any:
+    """The same rows, read as suits their use."""
     if not hasattr(batches, "with_dictionaries"):
         return batches
     if roles.only_clusters:  # their large state leaves no memory to spare
-        batches = batches.without_long_batches()
+        batches = batches.in_batches_of(BATCH_ROWS)
+    # Parquet keeps repeated text as codes, and they are several times as quick to read.
     return batches.with_dictionaries(replace(roles, numbers=()).names)
 
 

@@ -75,6 +75,7 @@ class Loop:
         self._blocks: list[str] = []
         self._filled: dict[tuple[Term, str], str] = {}
         self._traced: dict[tuple[int, Expr, bool], Any] = {}
+        self._rounded: dict[tuple[int, Expr], bool] = {}
         self._arrays: dict[int, tuple[Any, Term]] = {}
 
     def trace(self, expr: Expr, scope: "Scope", is_summed: bool = False) -> Any:
@@ -84,7 +85,7 @@ class Loop:
         could decide a test, or the bucket in which a later scan looks for the row.
         """
         scope, expr = scope.resolved(expr)
-        is_summed = is_summed and _has_rounded_logarithm(expr, scope)
+        is_summed = is_summed and self._has_rounded_logarithm(expr, scope)
         if (key := (id(scope), expr, is_summed)) not in self._traced:
             is_open = (is_summed or expr.op in FUSED) and not scope.knows(expr)
             value = self.fuse(expr, scope, is_summed) if is_open else None
@@ -177,6 +178,17 @@ class Loop:
         body = _indented([*self._blocks, *before, *blocks, *after])
         return compiled("\n".join([f"def loop(rows, {names}):", *body]))(rows, *self.arguments)
 
+    def _has_rounded_logarithm(self, expr: Expr, scope: "Scope") -> bool:
+        """Whether it is a logarithm, or has one whose last digit can change only its own."""
+        if expr.op not in _PASSES_ROUNDING_ON:
+            return expr.op == "ln"
+        if (key := (id(scope), expr)) not in self._rounded:
+            self._rounded[key] = any(
+                self._has_rounded_logarithm(argument, owner)
+                for owner, argument in map(scope.resolved, expr.args)
+            )
+        return self._rounded[key]
+
     def _read(self, value: Any) -> Any:
         is_integer = isinstance(value, pa.Array) and pa.types.is_integer(value.type)
         is_float = isinstance(value, pa.Array) and pa.types.is_float64(value.type)
@@ -235,14 +247,6 @@ class Loop:
         for index in reversed(range(common - 1)):
             result = applied("where", applied("equal", elements[index], extreme), index, result)
         return result
-
-
-def _has_rounded_logarithm(expr: Expr, scope: "Scope") -> bool:
-    """Whether it is a logarithm, or has one whose last digit can change only its own."""
-    scope, expr = scope.resolved(expr)
-    if expr.op not in _PASSES_ROUNDING_ON:
-        return expr.op == "ln"
-    return any(_has_rounded_logarithm(arg, scope) for arg in expr.args)
 
 
 def _pass(lines: Sequence[str]) -> list[str]:

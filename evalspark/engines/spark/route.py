@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from evalspark.core.errors import InputError
 from evalspark.engines.dataset import HEAD_ROWS, Dataset
-from evalspark.engines.local.dataset import with_coded_slices
+from evalspark.engines.local.dataset import tuned_to_roles
 from evalspark.engines.spark.dataset import KERNEL_SLICES, SparkDataset
 from evalspark.engines.spark.direct import DirectDataset, ScannedDataset
 from evalspark.engines.spark.path_files import direct_files
@@ -75,7 +75,7 @@ def _of_frame(df: Any, engine: SparkEngine, roles: Roles, choice: _Choice) -> Da
     if choice.is_open:
         if isinstance(files := frame_files(df, roles), str):
             choice.refuse(files)
-        elif choice.takes(direct := ScannedDataset(with_coded_slices(files, roles), by_sql)):
+        elif choice.takes(direct := ScannedDataset(tuned_to_roles(files, roles), by_sql)):
             return direct
     by_sql.route_reason = choice.reason
     return by_sql
@@ -91,7 +91,7 @@ def _of_paths(
         )
         if isinstance(files, str):
             choice.refuse(source.hide_paths(files))
-        elif choice.takes(direct := DirectDataset(with_coded_slices(files, roles), engine)):
+        elif choice.takes(direct := DirectDataset(tuned_to_roles(files, roles), engine)):
             direct.source = {**source.describe(), **details}
             return direct
     return _of_source(source, engine, roles, choice, cleanup)

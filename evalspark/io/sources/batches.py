@@ -10,7 +10,7 @@ class BatchSource(Protocol):
     """Rows in parts that can be read side by side, and again for each further scan.
 
     One whose parts take long to count may say so, with the attribute `has_large_parts`.
-    Files may give their `size_bytes`, and the same rows `in_short_batches()`.
+    Files may give their `size_bytes`, and the same rows `in_batches_of(rows)`.
     """
 
     @property

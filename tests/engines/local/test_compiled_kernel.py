@@ -79,7 +79,7 @@ def found_slots(scores, k, cuts):
     parts = CellParts(Scope({"score": scores}, is_compiled=True), len(scores), {}, (), k, cuts)
     known, (slots,) = CellNumbering(1), parts.codes(None, k)
     known.of([slots[abs(slots - np.median(slots)) < 2**22]])  # few enough for a table
-    cells = parts.find(known, None, k).cells
+    cells, _, _ = parts._known(known, None, k)
     return known.parts(cells[cells >= 0])[0], slots[cells >= 0]
 
 

@@ -33,10 +33,10 @@ def test_only_narrow_rows_come_in_long_batches(source):
     assert sizes(source, "vector") == {100}
 
 
-def test_a_look_at_the_first_rows_reads_few(source):
-    assert sizes(source.in_short_batches()) == {25}
+def test_a_chosen_length_holds_for_narrow_rows_too(source):
+    assert sizes(source.in_batches_of(25)) == {25}
 
 
 def test_a_task_on_spark_keeps_to_the_chosen_length(source):
-    sent = pickle.loads(pickle.dumps(source.without_long_batches()))
+    sent = pickle.loads(pickle.dumps(source.in_batches_of(100)))
     assert {len(batch) for batch in sent.read(source.parts()[0], ["x"])} == {100}

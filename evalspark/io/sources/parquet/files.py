@@ -156,12 +156,9 @@ class ParquetFiles:
         ]
         return replace(self, schema=pa.schema(fields, self.schema.metadata))
 
-    def in_short_batches(self) -> "ParquetFiles":
-        """The same rows, for a look at the first of them."""
-        return replace(self, batch_rows=BATCH_ROWS // 4)
-
-    def without_long_batches(self) -> "ParquetFiles":
-        return replace(self, batch_rows=BATCH_ROWS)
+    def in_batches_of(self, rows: int) -> "ParquetFiles":
+        """The same rows in batches of this length, however narrow they are."""
+        return replace(self, batch_rows=rows)
 
     def with_stored_times(self) -> "ParquetFiles":
         """The same rows with their nanoseconds and durations, which Spark's types would lose."""
