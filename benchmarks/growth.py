@@ -4,6 +4,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -84,7 +85,6 @@ def _row_groups(bench: Bench, **options: str) -> None:
     path, report = tables.stored(tables.binary, bench.rows), partial(binary_report, **options)
     with tempfile.TemporaryDirectory() as folder:
         table = pq.read_table(path, columns=["label", "score"])
-        layout = {"row_group_size": len(table), "use_dictionary": ["label"]}
-        pq.write_table(table, f"{folder}/whole.parquet", write_page_checksum=True, **layout)
+        tables.write(table, Path(folder, "whole.parquet"), len(table), tables.binary)
         inputs = {"16 row groups": path, "one row group": folder}
         compare(*bench.race({name: partial(report, at) for name, at in inputs.items()}))

@@ -54,6 +54,10 @@ def as_delta(path: str) -> str:
 
 def _write(make: Maker, folder: Path, rows: int, number: int) -> None:
     table = make(np.random.default_rng(number), len(range(number, rows, _FILES)))
+    write(table, folder / f"part-{number}.parquet", 1_250_000, make)
+
+
+def write(table: pa.Table, file: Path, group_rows: int, make: Maker) -> None:
     # Spark too writes checksums, and gives up the dictionary of a column with many values.
     checksums = {"write_page_checksum": True} if pa.cpp_version_info.major >= 15 else {}
     coded = ["label", "segment", "series", "horizon"]
@@ -61,8 +65,8 @@ def _write(make: Maker, folder: Path, rows: int, number: int) -> None:
         coded += ["prediction", "probability.type"]
     pq.write_table(
         table,
-        folder / f"part-{number}.parquet",
-        row_group_size=1_250_000,
+        file,
+        row_group_size=group_rows,
         use_dictionary=coded,
         use_compliant_nested_type=True,
         **checksums,

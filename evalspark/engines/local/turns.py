@@ -1,7 +1,8 @@
-"""Let several threads count the batches of one part, which only one can read at a time."""
+"""Share the work on one part among threads, though only one can read it at a time."""
 
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 
@@ -29,3 +30,12 @@ class Turns:
         with self._changed:
             self._waiting.remove(thread)
             self._changed.notify_all()
+
+
+def read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same batches. A thread reads each while the one before it is counted."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch

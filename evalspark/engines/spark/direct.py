@@ -5,6 +5,7 @@ import math
 import pickle
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from evalspark.core.state import StateSchema
 from evalspark.engines.chunks import Mapper, NamingMapper
 from evalspark.engines.dataset import Dataset, InputColumn, Output, PartReducer
 from evalspark.engines.local.dataset import LocalDataset, Work
+from evalspark.engines.local.turns import read_ahead
 from evalspark.engines.scan import ByGroup, ByScoreRange, Scan
 from evalspark.engines.spark import kernel
 from evalspark.engines.spark.dataset import SparkDataset
@@ -84,13 +86,17 @@ class DirectDataset(LocalDataset):
         # Each task opens only its share of the parts. The package is imported, not sent.
         shares = [pickle.dumps(self._parts[task::tasks]) for task in range(tasks)]
         code = cloudpickle.dumps((self.batches, work))
+        is_large = getattr(self.batches, "has_large_parts", False)
+        has_idle_cores = is_large and 2 * tasks <= session.slots(self.engine.spark)
 
         def run(numbers: Batches) -> Batches:
             files, work = pickle.loads(code)
             # Lazily, because Spark tells that there are no more numbers only after a pause.
             numbered = (task for batch in numbers for task in batch.column(0).to_pylist())
             parts = (part for task in numbered for part in pickle.loads(shares[task]))
-            for table in work(batch for part in parts for batch in files.read(part, columns)):
+            readers = (files.read(part, columns) for part in parts)
+            batches = chain.from_iterable(map(read_ahead, readers) if has_idle_cores else readers)
+            for table in work(batches):
                 yield from table.to_batches(50_000)
             _freeze_imports()
 

@@ -162,6 +162,21 @@ def test_stepping_back_is_named_in_the_summary_and_stored(spark, folder, tmp_pat
         es.evaluate_binary(source, "label", "score", engine="spark", route="direct")
 
 
+def test_a_huge_row_group_is_read_whole_or_named_as_damaged(spark, tmp_path):
+    rows, file = sample(20_000), tmp_path / "rows.parquet"
+    pq.write_table(as_table(rows).select(["label", "score"]), file)
+    assert files.ParquetFiles.open(file).has_large_parts
+    options = {"engine": "spark", "route": "direct", "exact": False}
+    report = es.evaluate_binary(file, "label", "score", **options)
+    assert report.metric("positives") == rows.label.sum()
+    start = pq.read_metadata(file).row_group(0).column(1).data_page_offset
+    with file.open("r+b") as stream:
+        stream.seek(start)
+        stream.write(b"\xff" * 100)
+    with pytest.raises(es.InputError, match=r"rows\.parquet is damaged"):
+        es.evaluate_binary(file, "label", "score", **options)
+
+
 @pytest.mark.portable
 def test_a_damaged_file_is_an_error_that_names_it(spark, folder):
     file = folder / "day=1" / "part.parquet"
