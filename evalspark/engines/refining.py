@@ -75,9 +75,8 @@ class GridScan:
         ranges = plan.select(exact.range_columns.names, present="expected_rows").collect()
         if not ranges.num_rows:
             return finished
-        # So sorted scores come in the order of their ranges, and need no copy to bring them there.
-        ranges = ranges.sort_by([("model", "ascending"), ("min_score", "ascending")])
         scan = self.scan.narrowed([exact.flag, *exact.values])
+        scan = replace(scan, work=hash((ByScoreRange, tuple(scan.values.items()))))
         reducer = partial(exact.reduce, names=buckets.keys.names, summary=summary)
         by = ByScoreRange(ranges, exact.flag, [*exact.values, *scan.frequency.variables])
         reduced = self.data.shuffle(scan, by, reducer, summary.columns)

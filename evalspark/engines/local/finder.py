@@ -13,6 +13,7 @@ import pyarrow as pa
 from evalspark.core.arrays import group_members, ordered_bits
 from evalspark.core.keys import group_numbers, split_slices
 from evalspark.engines.chunks import SliceNumbering
+from evalspark.engines.local import loops
 from evalspark.engines.scan import Scan
 
 IntervalsBySeries = dict[tuple[Any, ...], "Intervals"]
@@ -48,8 +49,12 @@ class Intervals:
             intervals._stretches[:, slices] = self._edges[:-1], self._edges[1:]
         return intervals
 
-    def find(self, scores: np.ndarray, slices: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def find(
+        self, scores: np.ndarray, slices: np.ndarray | None, is_compiled: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Which scores lie in an interval, and for those its row in the table."""
+        if is_compiled and slices is None:
+            return loops.find_intervals(scores, self.low, self.high, self.rows)
         inside: Any
         if slices is None:
             at, inside = self._guided(scores), np.True_

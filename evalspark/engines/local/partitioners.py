@@ -3,9 +3,8 @@
 Rows travel as bytes in a binary column, which Spark moves far quicker than single rows.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -13,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark.core.arrays import has_numpy, pack, run_starts
+from evalspark.core.arrays import pack, run_starts
 from evalspark.core.exact import RangeRows
 from evalspark.core.numbering import encoded
 from evalspark.engines.chunks import Chunk, SliceNumbering, chunks, kept_batches
+from evalspark.engines.local import loops
 from evalspark.engines.local.compute import Scope, as_arrow, as_numpy
 from evalspark.engines.local.finder import Intervals, intervals_of, numbered
 from evalspark.engines.scan import ByScoreRange, Scan
@@ -24,7 +24,6 @@ from evalspark.engines.scan import ByScoreRange, Scan
 HASHED_PARTS = pa.schema([("part", pa.int32()), ("data", pa.binary())])
 _HASHED_ROWS = 1_000_000
 _RUN_VALUES, _BUFFERED_ROWS = 1_000, (100_000, 2_000_000)
-_SORTED_ROWS = 262_144
 _REDUCED_ROWS = 100_000
 
 
@@ -102,34 +101,18 @@ class RangePartitioner:
         buffer: list[list[np.ndarray]] = []
         # Long runs are cheap to move, and the rows of few ranges are quick to order in the cache.
         enough = np.clip(_RUN_VALUES * len(self.by.ranges), *_BUFFERED_ROWS)
-        is_plain = list(self.by.values) == ["score"] and not any(key[0] for key in intervals)
         with np.errstate(all="ignore"):
-            if is_plain and has_numpy(2, 0):  # whose sort takes less time than a search
-                rows = max(int(enough) // math.prod(self.scan.copies.values()), _SORTED_ROWS)
-                for chunk in chunks(replace(self.scan, chunk_rows=rows), batches, numbering):
-                    yield from self._sorted_runs(chunk.split_invalid()[0], intervals)
-                return
             for chunk in chunks(self.scan, batches, numbering):
                 buffer += self._rows_in_ranges(chunk.split_invalid()[0], intervals)
                 if sum(len(lots) for lots, *_ in buffer) >= enough:
-                    yield self._runs(buffer)
+                    yield self._runs(buffer, chunk.is_compiled)
                     buffer = []
             if buffer:
-                yield self._runs(buffer)
+                yield self._runs(buffer, is_compiled=False)
 
-    def _sorted_runs(self, chunk: Chunk, intervals: dict[Any, Intervals]) -> Iterator[pa.Table]:
-        """For rows that bring only their score: each side is sorted, and cut into the ranges."""
-        sides: tuple[list[pa.Table], ...] = [], []
-        for scope in chunk.copies() if chunk.rows else ():
-            if (ranges := intervals.get((0, int(scope["model"])))) is None:
-                continue
-            scores, flag = (np.broadcast_to(scope[n], chunk.rows) for n in ("score", self.by.flag))
-            for side, values in enumerate(_sorted_sides(scores, flag)):
-                filled, runs = _runs_within(values, ranges)
-                lots = 2 * ranges.rows[filled] + side
-                sides[side].append(pa.table([lots, runs], schema=self.output))
-        for tables in filter(None, sides):
-            yield pa.concat_tables(tables).combine_chunks()
+    @property
+    def _lot_count(self) -> int:
+        return 2 * len(self.by.ranges)
 
     def _rows_in_ranges(
         self, chunk: Chunk, intervals: dict[Any, Intervals]
@@ -137,47 +120,27 @@ class RangePartitioner:
         """The lots and the values of the rows that lie in a range."""
         if not chunk.rows:
             return
-        lot_type, names = np.min_scalar_type(2 * len(self.by.ranges)), self.by.values
+        lot_type = np.min_scalar_type(self._lot_count)
+        names = "score", self.by.flag, *self.by.values
         for scope in chunk.copies():
+            scores, flag, *values = (np.broadcast_to(scope[name], chunk.rows) for name in names)
             for slicing, slices in enumerate(chunk.slices):
                 if (ranges := intervals.get((slicing, int(scope["model"])))) is None:
                     continue
-                rows, places = ranges.find(scope["score"], slices)
-                values = [np.broadcast_to(scope[n], chunk.rows) for n in (self.by.flag, *names)]
-                if len(rows) < chunk.rows:
-                    values = [value[rows] for value in values]
-                yield [places.astype(lot_type) * 2 + values[0], *values[1:]]
+                rows, places = ranges.find(scores, slices, chunk.is_compiled)
+                kept = rows if len(rows) < chunk.rows else slice(None)
+                yield [places.astype(lot_type) * 2 + flag[kept], *(each[kept] for each in values)]
 
-    def _runs(self, buffer: list[list[np.ndarray]]) -> pa.Table:
-        lots, *values = map(np.concatenate, zip(*buffer, strict=True))
-        order, sizes = np.argsort(lots, kind="stable"), np.bincount(lots.astype(np.int64))
+    def _runs(self, buffer: list[list[np.ndarray]], is_compiled: bool) -> pa.Table:
+        lots, *values = map(np.concatenate, zip(*buffer, strict=True)) if buffer[1:] else buffer[0]
+        if is_compiled:
+            sizes, values = loops.ordered_by_lot(lots, self._lot_count, values)
+        else:
+            order, sizes = np.argsort(lots, kind="stable"), np.bincount(lots.astype(np.int64))
+            values = [value.take(order) for value in values]
         filled = np.flatnonzero(sizes)
         edges = np.append(0, np.cumsum(sizes[filled]))
-        runs = [_as_runs(value.take(order), edges) for value in values]
-        return pa.table([filled, *runs], schema=self.output)
-
-
-def _sorted_sides(scores: np.ndarray, flag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The scores without the flag, and those with it."""
-    flagged = np.flatnonzero(flag)
-    if 4 * len(flagged) > len(flag):
-        return np.sort(scores.compress(~flag)), np.sort(scores.take(flagged))
-    others = scores.copy()  # sorting a few scores to the end is quicker than picking all others
-    others[flagged] = np.inf
-    others.sort()
-    return others[: len(flag) - len(flagged)], np.sort(scores.take(flagged))
-
-
-def _runs_within(scores: np.ndarray, ranges: Intervals) -> tuple[np.ndarray, pa.Array]:
-    """The ranges that hold some of these sorted scores, and the run of each."""
-    starts, ends = scores.searchsorted(ranges.low), scores.searchsorted(ranges.high, "right")
-    filled = np.flatnonzero(ends > starts)
-    starts, ends = starts[filled], ends[filled]
-    if len(filled) and (starts[1:] == ends[:-1]).all():
-        return filled, _as_runs(scores, np.append(starts[0], ends))
-    # Between two ranges lies a run of the scores that belong to neither.
-    with_gaps = _as_runs(scores, np.append(0, np.column_stack([starts, ends])))
-    return filled, with_gaps.take(2 * np.arange(len(filled)) + 1)
+        return pa.table([filled, *(_as_runs(each, edges) for each in values)], schema=self.output)
 
 
 def _as_runs(values: np.ndarray, edges: np.ndarray) -> pa.Array:

@@ -13,12 +13,14 @@ from evalspark.core.info import ReportInfo
 from evalspark.core.keys import Keys
 from evalspark.core.numbering import CellNumbering
 from evalspark.engines import chunks
-from evalspark.engines.local import compiler, hashing, sums
+from evalspark.engines.local import compiler, hashing, loops, partitioners, sums
 from evalspark.engines.local.cells import CellParts
 from evalspark.engines.local.compute import Scope
+from evalspark.engines.local.finder import Intervals
 from evalspark.engines.local.updates import add_rows, extremes
 from evalspark.engines.local.vectors import from_lists
 from evalspark.engines.scan import Scan
+from evalspark.tasks.binary import passes
 from tests.contract.case import ROWS, all_cases
 from tests.support.compare import assert_same_tables
 from tests.support.engines import LOCAL
@@ -193,6 +195,40 @@ def kernels_of_three_runs(monkeypatch, rows):
     monkeypatch.setattr(compiler, "WORTH_REPEATING", 1_000)
     frame = LOCAL.frame(sample(rows))
     return [es.evaluate_binary(frame, "label", "score", exact=False).kernel for _ in "abc"]
+
+
+@pytest.mark.parametrize("with_numba", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [1, 2, 5, 64, 65])
+def test_the_loop_finds_the_same_intervals(monkeypatch, count, with_numba):
+    random = np.random.default_rng(count)
+    values = np.array([-np.inf, *np.linspace(-1, 1, 299), np.inf])
+    ends = np.sort(random.choice(values, 2 * count, replace=False)).reshape(count, 2)
+    ends[1::3, 1] = ends[1::3, 0]
+    ends[0, 0], ends[-1, 1] = (-np.inf, np.inf) if count % 2 else (ends[0, 0], ends[-1, 1])
+    low, high = random.permutation(ends).T
+    intervals = Intervals(pa.table({"min_score": low, "max_score": high}), np.arange(count), [])
+    scores = random.permutation([*values, *values, -0.0])
+    use_loops(monkeypatch, with_numba)
+    expected = np.nonzero((low <= scores[:, None]) & (scores[:, None] <= high))
+    np.testing.assert_array_equal(intervals.find(scores, None, is_compiled=True), expected)
+
+
+@pytest.mark.parametrize("with_numba", [False, pytest.param(True, marks=pytest.mark.long)])
+@pytest.mark.parametrize("options", [{}, {"weight": "weight", "by": "group"}], ids=["plain", "by"])
+def test_the_loops_bring_each_row_to_its_range(monkeypatch, options, with_numba):
+    rows = sample(3_000, "half tied", weighted=True)
+    expected = es.evaluate_binary(LOCAL.frame(rows), "label", "score", exact=True, **options)
+    use_loops(monkeypatch, with_numba)
+    monkeypatch.setattr(passes, "DISTINCT_ROWS", 0)
+    monkeypatch.setattr(passes, "RANGE_VALUES", 500)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 400)
+    monkeypatch.setattr(partitioners, "_BUFFERED_ROWS", (700, 700))
+    calls, ordered = [], loops.ordered_by_lot
+    monkeypatch.setattr(loops, "ordered_by_lot", lambda *given: calls.append(1) or ordered(*given))
+    report = es.evaluate_binary(LOCAL.frame(rows), "label", "score", exact=True, **options)
+    assert calls
+    for metric in ("roc_auc", "average_precision", "ks"):
+        np.testing.assert_allclose(report.summary()[metric], expected.summary()[metric], rtol=1e-12)
 
 
 def test_only_large_work_that_is_repeated_is_compiled(monkeypatch):

@@ -232,7 +232,6 @@ def test_runs_of_negatives_give_what_their_distinct_scores_give(
 
     quick = report(lambda *given, **named: used.append(1) or condensed(*given, **named))
     assert used or shape == "ties"
-    monkeypatch.setattr(partitioners, "has_numpy", lambda *version: False)
     monkeypatch.setattr(exact.RangeSummary, "_replace", lambda summary, **_: summary)
     assert_same_tables(quick, report(condensed))
 
