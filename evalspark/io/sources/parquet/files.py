@@ -25,6 +25,7 @@ from evalspark.io.sources.parquet.footers import (
     common_schema,
     empty_columns,
     stored_orders,
+    without_unused_vector_parts,
 )
 from evalspark.io.sources.parquet.partitions import Listing, folder_of, list_files, require_all_read
 from evalspark.io.sources.parquet.storage import File, Storage, split
@@ -247,8 +248,9 @@ def _batches(
     if (where.start, where.stop) != (0, _NO_END):
         starts = _row_group_starts(file)
         groups = [group for group in groups if where.start <= starts[group] < where.stop]
-    paths = list(schemas.stored_paths(fields, file.schema_arrow))
+    wanted = list(schemas.stored_paths(fields, file.schema_arrow))
     for group in groups:
+        paths = without_unused_vector_parts(file, group, wanted)
         size = size or _batch_rows(file, group, paths)
         missing = file.metadata.row_group(group).num_rows
         for batch in file.iter_batches(size, [group], paths, use_threads=False):

@@ -11,6 +11,7 @@ from evalspark.core.categories import declared_order, spellings
 from evalspark.io.sources.parquet.schema import is_named_or_inside, position
 
 _POLARS_ENUM = b"_PL_ENUM_VALUES2"
+_OF_ALL_VECTORS, _OF_SPARSE_VECTORS = (".type", ".values"), (".size", ".indices")
 
 
 def footer_length(end: bytes) -> int:
@@ -57,6 +58,22 @@ def empty_columns(file: ParquetFile, columns: Sequence[str] | None) -> set[str]:
             name = leaf.path if leaf.path in names else leaf.path.partition(".")[0]
             is_empty[name] = is_empty.get(name, True) and _has_no_value(file, index)
     return {name for name in names if is_empty.get(name)}
+
+
+def without_unused_vector_parts(file: ParquetFile, group: int, paths: list[str]) -> list[str]:
+    """Only sparse ML vectors have a size and indices, whose nulls would take time to decode."""
+    vectors = [path.removesuffix(".indices") for path in paths if path.endswith(".indices")]
+    if not vectors or file.has_encrypted_columns:
+        return paths
+    footer, unused = file.metadata.row_group(group), []
+    chunks = [footer.column(leaf) for leaf in range(footer.num_columns)]
+    for vector in vectors:
+        parts = [vector + part for part in _OF_SPARSE_VECTORS]
+        is_vector = all(vector + part in paths for part in (*_OF_ALL_VECTORS, *_OF_SPARSE_VECTORS))
+        theirs = (chunk for chunk in chunks if is_named_or_inside(chunk.path_in_schema, parts))
+        if is_vector and all(map(_is_all_null, theirs)):
+            unused += parts
+    return [path for path in paths if path not in unused]
 
 
 def stored_orders(file: ParquetFile, columns: Sequence[str] | None) -> dict[str, list[str] | None]:
@@ -112,7 +129,8 @@ def _has_no_value(file: ParquetFile, leaf: int) -> bool:
         return False
     footer = file.metadata
     chunks = (footer.row_group(group).column(leaf) for group in range(footer.num_row_groups))
-    return all(
-        not chunk.num_values or getattr(chunk.statistics, "null_count", 0) == chunk.num_values
-        for chunk in chunks
-    )
+    return all(map(_is_all_null, chunks))
+
+
+def _is_all_null(chunk: pq.ColumnChunkMetaData) -> bool:
+    return not chunk.num_values or getattr(chunk.statistics, "null_count", 0) == chunk.num_values
