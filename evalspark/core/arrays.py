@@ -10,6 +10,7 @@ import pyarrow as pa
 
 # Not a ParamSpec: cloudpickle could not send one to an executor that lacks the package.
 Function = TypeVar("Function", bound=Callable[..., Any])
+_ML_VECTOR = ["type", "size", "indices", "values"]
 
 
 def ignore_float_errors(function: Function) -> Function:
@@ -26,6 +27,11 @@ def ignore_float_errors(function: Function) -> Function:
 def has_numpy(major: int, minor: int) -> bool:
     """Whether this process has at least that version."""
     return tuple(map(int, np.__version__.split(".")[:2])) >= (major, minor)
+
+
+def is_ml_vector(kind: pa.DataType) -> bool:
+    """How Spark ML stores a vector in Parquet."""
+    return pa.types.is_struct(kind) and [field.name for field in kind] == _ML_VECTOR
 
 
 def numbers(table: pa.Table, name: str) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark.core.arguments import is_expression
-from evalspark.core.arrays import numbers, stacked
+from evalspark.core.arrays import is_ml_vector, numbers, stacked
 from evalspark.core.categories import noted_orders
 from evalspark.core.errors import InputError, listing, unknown
 from evalspark.core.expressions import Expr, column
@@ -90,7 +90,7 @@ class LocalDataset(Dataset):
             names.append(alike[0].name)
             kind = alike[0].type
             fields = list(kind) if pa.types.is_struct(kind) else []
-        is_vector = types.is_ml_vector(kind)
+        is_vector = is_ml_vector(kind)
         name = "vector" if is_vector else types.type_name(kind)
         return InputColumn(".".join(names), column(*names), types.plain_type(kind), name, is_vector)
 

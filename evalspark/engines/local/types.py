@@ -2,7 +2,8 @@
 
 import pyarrow as pa
 
-_ML_VECTOR = ["type", "size", "indices", "values"]
+from evalspark.core.arrays import is_ml_vector
+
 _PLAIN = {
     "large_string": pa.string(),
     "string_view": pa.string(),
@@ -24,11 +25,6 @@ _SPARK_NAMES = {
     "date32[day]": "date",
     "null": "void",
 }
-
-
-def is_ml_vector(kind: pa.DataType) -> bool:
-    """How Spark ML stores a vector in Parquet."""
-    return pa.types.is_struct(kind) and [field.name for field in kind] == _ML_VECTOR
 
 
 def is_uuid(kind: pa.DataType) -> bool:

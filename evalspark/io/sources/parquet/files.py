@@ -24,8 +24,8 @@ from evalspark.io.sources.parquet.footers import (
     ParquetFile,
     common_schema,
     empty_columns,
+    sparse_vector_parts,
     stored_orders,
-    without_unused_vector_parts,
 )
 from evalspark.io.sources.parquet.partitions import Listing, folder_of, list_files, require_all_read
 from evalspark.io.sources.parquet.storage import File, Storage, split
@@ -249,10 +249,13 @@ def _batches(
         starts = _row_group_starts(file)
         groups = [group for group in groups if where.start <= starts[group] < where.stop]
     wanted = list(schemas.stored_paths(fields, file.schema_arrow))
+    vectors = list(sparse_vector_parts(file, fields))
     for group in groups:
-        paths = without_unused_vector_parts(file, group, wanted)
+        footer = file.metadata.row_group(group)
+        unused = {path for parts in vectors if parts.are_unused(footer) for path in parts.paths}
+        paths = [path for path in wanted if path.lower() not in unused]
         size = size or _batch_rows(file, group, paths)
-        missing = file.metadata.row_group(group).num_rows
+        missing = footer.num_rows
         for batch in file.iter_batches(size, [group], paths, use_threads=False):
             missing -= batch.num_rows
             yield batch

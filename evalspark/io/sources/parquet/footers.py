@@ -1,17 +1,17 @@
 """Open a Parquet file's footer, and find a table's schema from the footers of its files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evalspark.core.arrays import is_ml_vector
 from evalspark.core.categories import declared_order, spellings
 from evalspark.io.sources.parquet.schema import is_named_or_inside, position
 
 _POLARS_ENUM = b"_PL_ENUM_VALUES2"
-_OF_ALL_VECTORS, _OF_SPARSE_VECTORS = (".type", ".values"), (".size", ".indices")
 
 
 def footer_length(end: bytes) -> int:
@@ -48,6 +48,16 @@ class Footer(NamedTuple):
     empty: set[str]
 
 
+class SparseParts(NamedTuple):
+    """The size and indices of ML vectors. Dense ones have nulls there, which take time to read."""
+
+    paths: list[str]
+    leaves: list[int]
+
+    def are_unused(self, group: pq.RowGroupMetaData) -> bool:
+        return all(_is_all_null(group.column(leaf)) for leaf in self.leaves)
+
+
 def empty_columns(file: ParquetFile, columns: Sequence[str] | None) -> set[str]:
     """The top-level columns in which the file has nothing of `columns`, or of any field."""
     names = file.schema_arrow.names
@@ -60,20 +70,15 @@ def empty_columns(file: ParquetFile, columns: Sequence[str] | None) -> set[str]:
     return {name for name in names if is_empty.get(name)}
 
 
-def without_unused_vector_parts(file: ParquetFile, group: int, paths: list[str]) -> list[str]:
-    """Only sparse ML vectors have a size and indices, whose nulls would take time to decode."""
-    vectors = [path.removesuffix(".indices") for path in paths if path.endswith(".indices")]
-    if not vectors or file.has_encrypted_columns:
-        return paths
-    footer, unused = file.metadata.row_group(group), []
-    chunks = [footer.column(leaf) for leaf in range(footer.num_columns)]
-    for vector in vectors:
-        parts = [vector + part for part in _OF_SPARSE_VECTORS]
-        is_vector = all(vector + part in paths for part in (*_OF_ALL_VECTORS, *_OF_SPARSE_VECTORS))
-        theirs = (chunk for chunk in chunks if is_named_or_inside(chunk.path_in_schema, parts))
-        if is_vector and all(map(_is_all_null, theirs)):
-            unused += parts
-    return [path for path in paths if path not in unused]
+def sparse_vector_parts(file: ParquetFile, fields: Iterable[pa.Field]) -> Iterator[SparseParts]:
+    """Of the ML vectors among these fields or inside them. The paths are in lower case."""
+    for field in fields:
+        if is_ml_vector(field.type) and not file.has_encrypted_columns:
+            paths = [f"{field.name.lower()}.{part}" for part in ("size", "indices")]
+            stored = enumerate(leaf.path.lower() for leaf in file.schema)
+            yield SparseParts(paths, [at for at, path in stored if is_named_or_inside(path, paths)])
+        elif pa.types.is_struct(field.type):
+            yield from sparse_vector_parts(file, field.flatten())
 
 
 def stored_orders(file: ParquetFile, columns: Sequence[str] | None) -> dict[str, list[str] | None]:
