@@ -1,6 +1,5 @@
 """Make the kernel take its loops, which it otherwise keeps for large inputs."""
 
-import operator
 import sys
 
 import numpy as np
@@ -14,7 +13,7 @@ def add_all(array, start, values):
 
 INSTRUCTIONS = {
     "block": lambda kind: np.zeros(primitives.BLOCK_ROWS, kind),
-    "prefetch": operator.getitem,
+    "prefetch": lambda array, index: None,
     "add_all": add_all,
 }
 

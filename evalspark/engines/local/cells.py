@@ -103,7 +103,7 @@ class CellParts:
         }
         codes = [loop.kept(self._code(loop, name, term), WHOLE) for name, term in terms.items()]
         if slices is not None:
-            codes.insert(0, f"{loop.passed(slices)}[row]")
+            codes.insert(0, loop.at_row(slices))
         if self.finest is not None:
             terms["score"] = term_of(loop, SCORE, self.scope)
             codes.append(self._slot(loop, terms["score"], k))
@@ -115,7 +115,7 @@ class CellParts:
             steps += _look_up(loop, "second", code, *table)
             steps += _look_up(loop, "cell", f"cell << {loop.passed(shift)} | second", *pairs)
         cells, missed, values = np.empty(self.rows, np.int32), np.empty(self.rows, np.int64), {}
-        steps += [f"{loop.passed(cells)}[row] = cell", "if cell < 0:"]
+        steps += [f"{loop.at_row(cells)} = cell", "if cell < 0:"]
         for name, term in terms.items():
             kind = DOUBLE if name in (*self.doubles, "score") else WHOLE
             values[name] = np.empty(self.rows, np.float64 if kind == DOUBLE else np.int64)
@@ -143,7 +143,7 @@ class CellParts:
         loop.between_passes.append(f"fill_slots({slots}, {scores}, size, {loop.passed(k)}, {cuts})")
         if len(few) == len(self.cuts):
             return f"{slots}[i]"
-        return f"{slots}[i] + {loop.passed(cuts_below(self.scope['score'], self.cuts))}[row]"
+        return f"{slots}[i] + {loop.at_row(cuts_below(self.scope['score'], self.cuts))}"
 
 
 def double_of(codes: np.ndarray) -> np.ndarray:

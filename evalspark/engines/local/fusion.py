@@ -48,6 +48,7 @@ FUSED = frozenset(
 )
 _PASSES_ROUNDING_ON = ("add", "subtract", "multiply", "negative", "number", "where")
 _MOST_UNROLLED = 8  # options or elements. Each lengthens the loop, and so its compiling
+CACHE_LINE = 8  # doubles
 
 
 class Term(NamedTuple):
@@ -73,6 +74,7 @@ class Loop:
         self.arguments: list[Any] = []
         self.operations = 0
         self._blocks: list[str] = []
+        self._columns: list[str] = []
         self._filled: dict[tuple[Term, str], str] = {}
         self._traced: dict[tuple[int, Expr, bool], Any] = {}
         self._rounded: dict[tuple[int, Expr], bool] = {}
@@ -135,7 +137,7 @@ class Loop:
         if not array.ndim:
             return Term(self.passed(array.item()), kind)
         if id(value) not in self._arrays:
-            self.lines.append(f"x{len(self.lines)} = {kind}({self.passed(array)}[row])")
+            self.lines.append(f"x{len(self.lines)} = {kind}({self.at_row(array)})")
             self._arrays[id(value)] = value, Term(f"x{len(self.lines) - 1}", kind)
         return self._arrays[id(value)][1]
 
@@ -147,6 +149,11 @@ class Loop:
     def passed(self, value: Any) -> str:
         self.arguments.append(value)
         return f"a{len(self.arguments) - 1}"
+
+    def at_row(self, column: np.ndarray) -> str:
+        """The row's entry in an array that has one for each."""
+        self._columns.append(self.passed(column))
+        return f"{self._columns[-1]}[row]"
 
     def block(self, kind: str) -> str:
         self._blocks.append(f"b{len(self._blocks)} = block({kind})")
@@ -172,11 +179,18 @@ class Loop:
         after: Sequence[str] = (),
     ) -> Any:
         passes = [f"size = min({BLOCK_ROWS}, rows - first)", *_pass(self.lines)]
-        passes += [*self.between_passes, *_pass(second_pass)]
+        passes += self.between_passes
+        if second_pass:
+            passes += _pass([*self._prefetches(), *second_pass])
         blocks = [f"for first in range(0, rows, {BLOCK_ROWS}):", *_indented(passes)]
         names = ", ".join(f"a{number}" for number in range(len(self.arguments)))
         body = _indented([*self._blocks, *before, *blocks, *after])
         return compiled("\n".join([f"def loop(rows, {names}):", *body]))(rows, *self.arguments)
+
+    def _prefetches(self) -> list[str]:
+        """The second pass leaves the memory idle, so it asks for the block after the next."""
+        asks = [f"prefetch({name}, first + i + {2 * BLOCK_ROWS})" for name in self._columns]
+        return [f"if i & {CACHE_LINE - 1} == 0:", *_indented(asks)] if asks else []
 
     def _has_rounded_logarithm(self, expr: Expr, scope: "Scope") -> bool:
         """Whether it is a logarithm, or has one whose last digit can change only its own."""
@@ -284,6 +298,6 @@ def fused(expr: Expr, scope: "Scope") -> np.ndarray | None:
         return None
     rows = max(map(np.size, loop.arguments))
     values = np.empty(rows, {BOOLEAN: bool, WHOLE: np.int64, DOUBLE: np.float64}[result.kind])
-    loop.lines.append(f"{loop.passed(values)}[row] = {result.name}")
+    loop.lines.append(f"{loop.at_row(values)} = {result.name}")
     loop.run(rows)
     return values

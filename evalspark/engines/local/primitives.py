@@ -92,7 +92,7 @@ def _ln(value: float) -> float:
 def _instructions() -> dict[str, Any]:
     """`block(kind)` is room on the stack for a value of each row of a block.
 
-    `prefetch(array, index)` asks the processor for an entry that will be written.
+    `prefetch(array, index)` asks the processor for an entry. It may lie beyond the array's end.
     `add_all(array, start, values)` adds a tuple of doubles to the entries from `start` on.
     """
     from llvmlite import ir
@@ -114,8 +114,8 @@ def _instructions() -> dict[str, Any]:
         address = entry(context, builder, signature, arguments, ir.IntType(8))
         kind = ir.FunctionType(ir.VoidType(), [address.type, whole, whole, whole])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        for_writing, in_all_caches, as_data = whole(1), whole(3), whole(1)
-        builder.call(function, [address, for_writing, in_all_caches, as_data])
+        for_reading, in_all_caches, as_data = whole(0), whole(3), whole(1)
+        builder.call(function, [address, for_reading, in_all_caches, as_data])
 
     def add_all(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         values = unpack_tuple(builder, arguments[2])

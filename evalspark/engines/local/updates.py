@@ -8,7 +8,7 @@ import numpy as np
 from evalspark.core.expressions import Expr
 from evalspark.core.state import UFUNCS
 from evalspark.engines.local.compute import Scope, as_numpy
-from evalspark.engines.local.fusion import DOUBLE, WHOLE, Loop, Term
+from evalspark.engines.local.fusion import CACHE_LINE, DOUBLE, WHOLE, Loop, Term
 from evalspark.engines.local.primitives import BLOCK_ROWS
 
 Figure = tuple[str, Expr]
@@ -22,7 +22,7 @@ _UPDATES = {
 _UPDATES["centre"] = _UPDATES["max"]
 _WHOLE_STARTS = {"min": np.int64(2**63 - 1), "max": np.int64(-(2**63)), "bits": np.int64(0)}
 _PREFETCHED_ROWS = 24  # a row's cell is seldom in the nearest cache, so it is asked for this early
-_CACHE_LINE, _MOST_PREFETCHES = 8, 4
+_MOST_PREFETCHES = 4
 
 
 def add_rows(
@@ -50,11 +50,11 @@ def add_rows(
     flat = totals.reshape(-1)
     arrays = {DOUBLE: loop.passed(flat), WHOLE: loop.passed(flat.view(np.int64))}
     steps = [f"start, later = {starts}[i], {starts}[min(i + {_PREFETCHED_ROWS}, size - 1)]"]
-    for offset in sorted({*range(0, width, _CACHE_LINE), width - 1})[:_MOST_PREFETCHES]:
+    for offset in sorted({*range(0, width, CACHE_LINE), width - 1})[:_MOST_PREFETCHES]:
         steps.append(f"prefetch({arrays[DOUBLE]}, later + {offset})")
     sums = sum(way == "sum" for way, _ in figures)
-    for start in range(0, sums, _CACHE_LINE):
-        added = ", ".join(values[start : min(start + _CACHE_LINE, sums)])
+    for start in range(0, sums, CACHE_LINE):
+        added = ", ".join(values[start : min(start + CACHE_LINE, sums)])
         steps.append(f"add_all({arrays[DOUBLE]}, start + {start}, ({added},))")
     for index in range(sums, width):
         total = f"{arrays[kinds[index]]}[np.uint64(start + {index})]"
