@@ -1,5 +1,6 @@
 """Frames, Arrow tables and Arrow streams, as sources of batches."""
 
+import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from evalspark.io.sources.parquet.schema import uuid_texts
 from evalspark.io.sources.source import Roles
 
 _PART_ROWS = 2**19
+_PART_BYTES, _FEWEST_PART_ROWS = 2**26, 2**16
 
 
 def open_in_memory(data: Any, roles: Roles, cleanup: ExitStack) -> tuple[BatchSource, FrameKind]:
@@ -139,15 +141,25 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema, columns: Sequence[str]) -
     return pa.RecordBatch.from_arrays(arrays, list(columns))
 
 
+def _part_rows(table: pa.Table) -> int:
+    """Wide rows, such as a thousand probabilities each, are worth several cores even if few."""
+    parts = min(table.get_total_buffer_size() // _PART_BYTES, table.num_rows // _FEWEST_PART_ROWS)
+    if parts < 2:
+        return _PART_ROWS
+    parts = 2 ** int(math.log2(parts))  # so that the cores get equally many
+    return min(math.ceil(table.num_rows / parts), _PART_ROWS)
+
+
 class _Table:
     def __init__(self, table: pa.Table, names: Sequence[str]) -> None:
         self._table, self.schema = table, _with_orders(_schema(table.schema, names), table)
+        self._part_rows = _part_rows(table)
 
     def parts(self) -> Sequence[int]:
-        return range(0, self._table.num_rows, _PART_ROWS)
+        return range(0, self._table.num_rows, self._part_rows)
 
     def read(self, part: int, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        for batch in self._table.slice(part, _PART_ROWS).to_batches():
+        for batch in self._table.slice(part, self._part_rows).to_batches():
             yield _conform(batch, self.schema, columns)
 
 

@@ -1,5 +1,6 @@
 """Lists, ML vectors and maps of numbers, for `compute`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalspark.core.arrays import transposed
+
+_LONG = 64
+"""From this size on, NumPy is as quick along a vector as across many, and needs no copy."""
+_PANEL = 32  # elements of long vectors that are copied out together
 
 
 class Vectors:
@@ -18,6 +23,7 @@ class Vectors:
         self._common_size: int | None = None
         self._elements: list[np.ndarray] = []
         self._was_read = False
+        self._panel_start, self._panel = -1, np.empty(0)
 
     @property
     def lists(self) -> pa.Array:
@@ -66,6 +72,10 @@ class Vectors:
                 self._columns = np.where(beyond, 0.0, [self._from_lists_at(i) for i in range(size)])
         return self._columns
 
+    def stored_rows(self, size: int) -> np.ndarray | None:
+        """A row for each vector, if all have this size and no `columns` have been made."""
+        return self._matrix() if self._columns is None and self.common_size() == size else None
+
     def element(self, index: Any) -> np.ndarray:
         if self._columns is None:
             matrix = self._matrix()
@@ -74,6 +84,8 @@ class Vectors:
             if not self._was_read:  # a binary score is one element, and all classes are many
                 self._was_read = True
                 return matrix[:, index].copy()
+            if matrix.shape[1] >= _LONG:
+                return self._from_panel(matrix, index % matrix.shape[1])
             self._columns = transposed(matrix)
         if np.ndim(index) == 0:
             is_held = self._lists is None or -len(self._columns) <= index < len(self._columns)
@@ -85,6 +97,22 @@ class Vectors:
         places *= rows
         places += np.arange(rows)
         return self._columns.ravel().take(places)
+
+    def panels(self, size: int, rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
+        """The `columns` of the vectors at these positions, so many elements at a time."""
+        matrix = self.stored_rows(size)
+        for start in range(0, size, width):
+            if matrix is None:
+                yield self.columns(size)[start : start + width].take(rows, axis=1)
+            else:
+                yield transposed(matrix[rows, start : start + width])
+
+    def _from_panel(self, matrix: np.ndarray, index: int) -> np.ndarray:
+        """Elements are asked for in turn. A copy of all could take gigabytes."""
+        start = index - index % _PANEL
+        if start != self._panel_start:
+            self._panel_start, self._panel = start, transposed(matrix[:, start : start + _PANEL])
+        return self._panel[index - start]
 
     def _matrix(self) -> np.ndarray | None:
         """A row for each vector, if all have one size."""
@@ -181,7 +209,11 @@ def entry(maps: pa.MapArray, key: Any) -> np.ndarray:
 
 
 def over_vector(how: str, size: int, values: "Vectors | pa.Array", *compared: Any) -> np.ndarray:
-    columns = from_lists(values).columns(size)
+    vectors = from_lists(values)
+    rows = vectors.stored_rows(size) if size >= _LONG else None
+    if rows is not None and how == "argmax":  # np.argmax would copy an array that is read-only
+        return (rows == rows.max(axis=1, keepdims=True)).argmax(axis=1)
+    columns = vectors.columns(size) if rows is None else rows.T
     if how == "is_complete":
         if not np.isnan(columns.min(initial=0)):
             return np.ones(columns.shape[1], bool)

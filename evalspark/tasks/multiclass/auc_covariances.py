@@ -47,6 +47,7 @@ MOST_SERIES = 40_000
 
 _OVERALL_STEPS, _SLICE_STEPS = 256, 48
 _SAMPLED_ROWS, _FEWEST_OF_A_CLASS = 60_000, 100
+_PANEL_VALUES = 2**17  # few enough for the cache, and enough that threads seldom wait for Python
 
 
 def placement_steps(
@@ -182,53 +183,57 @@ class _Squaring:
             for slicing, by_number in slices_by_number.items():
                 slices = chunk.slice_positions(slicing, by_number)
                 chance = self.chance[0].take(place * np.int64(count) + slices) * times
-                is_drawn = lot < chance
-                drawn = np.flatnonzero(is_drawn)
+                drawn = np.flatnonzero(lot < chance)
                 scale = weight[drawn] ** 2 * times[drawn] / np.minimum(chance[drawn], 1)
-                for model, terms in enumerate(self._terms(chunk, is_drawn, slices[drawn])):
+                for model, terms in enumerate(self._terms(chunk, drawn, slices[drawn])):
                     squares[model] += [np.bincount(slices[drawn], scale * t, count) for t in terms]
         for model in range(models):
             sums = dict(zip(_SQUARES, squares[model] / self.drawn, strict=True))
             yield with_columns(self.keys, model=np.full(count, model), **sums)
 
     def _terms(
-        self, chunk: Chunk, is_drawn: np.ndarray, slices: np.ndarray
+        self, chunk: Chunk, drawn: np.ndarray, slices: np.ndarray
     ) -> Iterator[list[np.ndarray]]:
         """For each model, what the drawn rows add to the `_SQUARES`."""
         models, classes, _ = self.first.shape
-        place = np.broadcast_to(chunk.values["place"], chunk.rows)[is_drawn]
-        influences = []
+        place = np.broadcast_to(chunk.values["place"], chunk.rows)[drawn]
+        width, influences = max(_PANEL_VALUES // max(len(drawn), 1), 1), []
         for model in range(models):
-            vectors = chunk.values["probabilities", model]
-            scores = (vectors if is_drawn.all() else vectors.filter(is_drawn)).columns(classes)
-            influences.append(self._influences(model, scores, place, slices))
+            panels = chunk.values["probabilities", model].panels(classes, drawn, width)
+            influences.append(self._influences(model, panels, place, slices))
         for model, (totals, separate) in enumerate(influences):
             gaps = totals - influences[model if self.baseline is None else self.baseline][0]
             yield [term[mean] for mean in range(2) for term in (totals**2, separate, gaps**2)]
 
     def _influences(
-        self, model: int, scores: np.ndarray, place: np.ndarray, slices: np.ndarray
+        self, model: int, panels: Iterator[np.ndarray], place: np.ndarray, slices: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """On the two means: each row's, and the sum of the squares of its parts."""
+        """On the two means: each row's, and the sum of the squares of its parts.
+
+        A panel has the scores of some classes, in order, with a column for each row.
+        """
         totals, separate = np.zeros((2, 2, len(place)))
         totals[1] = self.excess[model, place, slices]  # a row also raises its class's share
-        separate[1] = totals[1] ** 2
-        for index, score in enumerate(scores):
+        separate[1], start = totals[1] ** 2, 0
+        if len(self.keys) == 1:
+            slices = slices[:1]
+        for scores in panels:
+            classes = np.arange(start, start + len(scores))
             first, last, share = (
-                each[model, index].take(slices) for each in (self.first, self.last, self.share)
+                each[model, classes].take(slices, axis=1)
+                for each in (self.first, self.last, self.share)
             )
-            is_positive = place == index
-            part = self.heights.take(2 * self._step(score, first, last) + is_positive)
+            is_positive = place == classes[:, None]
+            part = self.heights.take(2 * self._step(scores, first, last) + is_positive)
             for mean, term in ((0, part), (1, part * share)):
-                totals[mean] += term
-                separate[mean] += term * term
+                totals[mean] += term.sum(axis=0)
+                separate[mean] += np.einsum("ij,ij->j", term, term)
+            start += len(scores)
         return totals, separate
 
     def _step(self, scores: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         """The first step that each score reaches, by a binary search among its own."""
-        at = last.copy()
+        at = np.broadcast_to(first, scores.shape).copy()
         for level in reversed(range(int((last - first).max(initial=0)).bit_length())):
-            back = np.minimum(at - first, 2**level)
-            back *= self.edges.take(at - back) <= scores
-            at -= back
-        return at
+            at += (self.edges.take(np.minimum(at + (2**level - 1), last)) > scores) << level
+        return np.minimum(at, last)

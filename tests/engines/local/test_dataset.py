@@ -1,8 +1,10 @@
 """The local engine's paths for large inputs, taken here on small ones."""
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import evalspark as es
 from evalspark.engines import chunks, state
@@ -57,6 +59,21 @@ def test_threads_chunks_and_partial_states_change_nothing(as_if_large):
     as_if_large()
     for got, expected in zip(reports(), whole, strict=True):
         assert_same_tables(got, expected)
+
+
+def test_few_wide_rows_are_shared_among_the_cores(monkeypatch):
+    random = np.random.default_rng(0)
+    label, chances = np.arange(701) % 70, random.dirichlet(np.ones(70), 701)
+    rows = pa.table({"label": label, "p": list(chances)})
+    monkeypatch.setattr(memory, "_PART_BYTES", rows.nbytes // 3)
+    monkeypatch.setattr(memory, "_FEWEST_PART_ROWS", 100)
+    parts, read = set(), memory._Table.read
+    monkeypatch.setattr(memory._Table, "read", lambda *given: parts.add(given[1]) or read(*given))
+    report = es.evaluate_multiclass(rows, "label", probabilities="p")
+    assert parts == {0, 351}
+    assert report.metric("accuracy") == pytest.approx(np.mean(chances.argmax(axis=1) == label))
+    expected = roc_auc_score(label, chances, multi_class="ovr")
+    assert report.metric("roc_auc_macro") == pytest.approx(expected, abs=1e-12)
 
 
 def test_several_threads_count_one_row_group(monkeypatch, tmp_path):

@@ -126,6 +126,14 @@ def test_the_first_scan_draws_the_sample_unless_a_class_is_too_rare(
     assert_similar_intervals(overall(sampled, OF_MEAN_AUCS), overall(whole, OF_MEAN_AUCS), 0.03)
 
 
+@pytest.mark.parametrize("by", [None, "part"])
+def test_the_classes_may_be_taken_a_few_at_a_time(monkeypatch, by):
+    rows = simulated(300)
+    all_at_once = evaluate(rows, by=by)
+    monkeypatch.setattr(auc_covariances, "_PANEL_VALUES", 2 * len(rows))
+    assert_same_tables(evaluate(rows, by=by), all_at_once)
+
+
 def test_the_exact_pass_over_sorted_ranges_gives_the_same_intervals(monkeypatch):
     """It joins neighbouring scores, which only the classes' covariances can tell."""
     rows, options = simulated(300), {"by": "part", "frequency": "w"}
