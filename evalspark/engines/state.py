@@ -28,7 +28,7 @@ Reducer = Callable[[pa.Table, list[str]], Mapping[str, pa.Table]]
 Result = TypeVar("Result")
 Scratch = str | os.PathLike[str] | None
 
-_ROWS_PER_THREAD = 20_000
+_ROWS_PER_THREAD = 60_000  # with fewer, threads mostly wait for Python, and one alone is quicker
 _MOST_SHARE_ROWS = 200_000
 """A core takes more in several shares, whose arrays reuse the memory of the share before."""
 _FEW_MODELS = 4
