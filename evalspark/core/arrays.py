@@ -24,6 +24,14 @@ def ignore_float_errors(function: Function) -> Function:
     return cast(Function, without_warnings)
 
 
+def reuse_freed_memory() -> None:
+    """Once glibc has freed a large block, it stops returning smaller arrays to the system.
+
+    Getting them back can cost several times as long as computing them.
+    """
+    np.empty(30 * 2**20, np.uint8)
+
+
 def has_numpy(major: int, minor: int) -> bool:
     """Whether this process has at least that version."""
     return tuple(map(int, np.__version__.split(".")[:2])) >= (major, minor)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalspark.core.arrays import conformed
+from evalspark.core.arrays import conformed, reuse_freed_memory
 from evalspark.core.errors import changed_input
 from evalspark.core.expressions import Expr
 from evalspark.core.numbering import CellNumbering, Finder, ValueNumbering
@@ -186,9 +186,7 @@ def state_name(table: pa.Table) -> str:
 def chunks(
     scan: Scan, batches: Iterable[pa.RecordBatch], numbering: SliceNumbering
 ) -> Iterator[Chunk]:
-    # Once glibc has freed a large block, it stops returning each chunk's arrays to the system,
-    # which would cost several times as long as computing them.
-    np.empty(30 * 2**20, np.uint8)
+    reuse_freed_memory()
     by = scan.keys.names[2:]
     named: dict[Any, Expr] = {name: value for name, value in scan.values.items() if name not in by}
     for name, options in scan.per_model.items():

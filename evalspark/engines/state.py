@@ -16,7 +16,15 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from evalspark.core.arrays import conformed, filtered, group_members, numbers, stacked, with_columns
+from evalspark.core.arrays import (
+    conformed,
+    filtered,
+    group_members,
+    numbers,
+    reuse_freed_memory,
+    stacked,
+    with_columns,
+)
 from evalspark.core.keys import Keys, group_numbers
 from evalspark.core.state import UFUNCS, StateSchema
 from evalspark.core.table import ArrowTable, Table
@@ -65,6 +73,7 @@ class Engine(AbstractContextManager):
 
     def __init__(self, frames: FrameKind) -> None:
         self.frames = frames
+        reuse_freed_memory()
 
     def __exit__(self, *error: Any) -> None:
         """Free all that the finished tables do not need."""
