@@ -32,7 +32,7 @@ def _values(classes: int, chunk: Chunk, positions: np.ndarray) -> np.ndarray:
         np.broadcast_to(chunk.values.get(name, 1.0), chunk.rows)[positions] for name in _OF_A_ROW
     ]
     for model in range(chunk.scan.copies["model"]):
-        columns.extend(chunk.values["probabilities", model].columns(classes)[:, positions])
+        columns.extend(chunk.values["probabilities", model].columns(classes).take(positions, 1))
     return np.column_stack(columns)
 
 

@@ -29,7 +29,7 @@ def sizes(source, *columns):
 
 
 def test_only_narrow_rows_come_in_long_batches(source):
-    assert sizes(source) == {600}
+    assert sizes(source) == {400}
     assert sizes(source, "vector") == {100}
 
 

@@ -36,8 +36,11 @@ PART_BYTES = (4 << 20, 128 << 20)
 """The least and the most that a part should hold. Between them, the files make `_PARTS` parts."""
 
 _PARTS = 64
-_LONG_BATCH, _LONG_BATCH_VALUES = 6, 1 << 22
+# PyArrow rounds a column's buffer up to a power of two, and gives it back to the system when idle.
+# On a virtual machine, getting a larger one again can cost more than the longer batch saves.
+_LONG_BATCH, _LONG_BATCH_VALUES = 4, 1 << 22
 _VALUES_OF_A_TEXT = 4
+_VALUES_OF_AN_ELEMENT = 3  # of a list, with its levels and the kernel's copy of it
 _NO_END = 1 << 62
 _OPEN_COST = 256 << 10  # opening a file takes as long as reading this many bytes
 _VERIFIES = "page_checksum_verification" in signature(pq.ParquetFile.__init__).parameters
@@ -273,8 +276,14 @@ def _batch_rows(file: ParquetFile, like: int, paths: list[str]) -> int:
         return BATCH_ROWS
     prefixes, values = tuple(f"{path}." for path in paths), 1
     for leaf in map(group.column, range(group.num_columns)):
-        if f"{leaf.path_in_schema}.".startswith(prefixes):
-            values += leaf.num_values * (_VALUES_OF_A_TEXT if "BYTE" in leaf.physical_type else 1)
+        if not f"{leaf.path_in_schema}.".startswith(prefixes):
+            continue
+        if "BYTE" in leaf.physical_type:
+            values += leaf.num_values * _VALUES_OF_A_TEXT
+        elif leaf.num_values > group.num_rows:
+            values += leaf.num_values * _VALUES_OF_AN_ELEMENT
+        else:
+            values += leaf.num_values
     batches = max(values / _LONG_BATCH_VALUES, group.num_rows / (_LONG_BATCH * BATCH_ROWS))
     return max(math.ceil(group.num_rows / math.ceil(batches)), BATCH_ROWS)
 

@@ -171,7 +171,8 @@ def conform(
     if types.is_struct(kind) and types.is_struct(array.type):
         children, inner = array.flatten(), [child.name for child in array.type]
         values = [conform(children, inner, child, rows) for child in kind]
-        return pa.StructArray.from_arrays(values, fields=list(kind), mask=array.is_null())
+        mask = array.is_null() if array.null_count else None
+        return pa.StructArray.from_arrays(values, fields=list(kind), mask=mask)
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
     if array.type == pa.binary(16) and (kind == pa.string() or types.is_dictionary(kind)):
