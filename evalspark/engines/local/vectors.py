@@ -19,6 +19,7 @@ class Vectors:
 
     def __init__(self, lists: pa.Array | None = None, columns: np.ndarray | None = None) -> None:
         self._lists, self._columns = lists, columns
+        self._rows: np.ndarray | None = None
         self._sizes: np.ndarray | None = None
         self._common_size: int | None = None
         self._elements: list[np.ndarray] = []
@@ -116,9 +117,9 @@ class Vectors:
 
     def _matrix(self) -> np.ndarray | None:
         """A row for each vector, if all have one size."""
-        if not (size := self.common_size()):
-            return None
-        return self.lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, size)
+        if self._rows is None and (size := self.common_size()):
+            self._rows = self.lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, size)
+        return self._rows
 
     def filter(self, mask: np.ndarray) -> "Vectors":
         if self._columns is not None:

@@ -215,7 +215,7 @@ class _Squaring:
         totals, separate = np.zeros((2, 2, len(place)))
         totals[1] = self.excess[model, place, slices]  # a row also raises its class's share
         separate[1], start = totals[1] ** 2, 0
-        if len(self.keys) == 1:
+        if len(self.keys) == 1:  # what is looked up for one row then serves all
             slices = slices[:1]
         for scores in panels:
             classes = np.arange(start, start + len(scores))
